@@ -76,8 +76,8 @@ class Reply:
     """What a model answered. `tokens` is None if the provider reported no usage.
 
     `native` is any JSON value that must go back to this model with this message, such as signed reasoning.
-    `finish` is `length` when the output cap ended the reply. With `refused` or `failed`, `text` is the reason: the reply
-    is paid for and is no answer, and only a `failed` one is tried again.
+    `finish` is `length` when the output cap ended the reply. With `refused` or `failed`, `text` is the reason: the
+    reply is paid for and is no answer, and only a `failed` one is tried again.
     """
 
     text: str = ""

@@ -1,0 +1,60 @@
+"""How the servers that speak Chat Completions differ. The defaults suit a server that we know nothing about."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from folkmoot.errors import ConfigError, suggest
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    # A server that doesn't take `max_tokens` says so, whereas several silently ignore `max_completion_tokens`.
+    cap_field: str = "max_tokens"
+    response_format: str = "json_schema"
+    format_with_tools: bool = False  # most servers hold the whole reply to the format, which rules out a tool call
+    stream_options: bool = True
+    reasoning_fields: tuple[str, ...] = ("reasoning_content", "reasoning_details")  # sent back as they came
+    reasoning_required: bool = False  # a tool call needs `reasoning_content`, even one that another model made
+    nine_character_ids: bool = False
+    user_after_tool: bool = True
+    count_path: str = ""
+
+
+_CHOICES = {
+    "cap_field": ("max_tokens", "max_completion_tokens"),
+    "response_format": ("json_schema", "json_object", "none"),
+}
+
+PROFILES = {
+    "generic": Profile(),
+    "openai": Profile(cap_field="max_completion_tokens", format_with_tools=True),
+    "deepseek": Profile(response_format="json_object", reasoning_required=True),
+    "llama.cpp": Profile(),
+    "mistral": Profile(stream_options=False, reasoning_fields=(), nine_character_ids=True, user_after_tool=False),
+    "openrouter": Profile(reasoning_fields=("reasoning_details",)),
+    "vllm": Profile(reasoning_fields=("reasoning", "reasoning_content")),
+}
+
+
+def profile_for(setting: str | Mapping[str, Any] | None, default: str) -> Profile:
+    """Read `Model(profile=...)`: a profile's name, or changes to the default one or to the one named as `base`."""
+    if not isinstance(setting, str | Mapping | None):
+        raise ConfigError(f"A profile is a name or a mapping of its settings, not {setting!r}.")
+    changes = {"base": setting} if isinstance(setting, str) else dict(setting or {})
+    base = str(changes.pop("base", default)).strip().lower()
+    if base not in PROFILES:
+        raise ConfigError(f'"{base}" is not a profile. {suggest(base, PROFILES)}')
+    profile = PROFILES[base]
+    names = [field.name for field in fields(Profile)]
+    for name, value in changes.items():
+        if name not in names:
+            raise ConfigError(f'"{name}" is not a setting of a profile. {suggest(name, names)}')
+        changes[name] = tuple(value) if isinstance(value, list) else value
+        if type(changes[name]) is not type(usual := getattr(profile, name)):
+            raise ConfigError(f"A profile's {name} takes a value like {usual!r}, not {value!r}.")
+        if name in _CHOICES and value not in _CHOICES[name]:
+            raise ConfigError(f"A profile's {name} can't be \"{value}\". {suggest(value, _CHOICES[name])}")
+    return replace(profile, **changes)

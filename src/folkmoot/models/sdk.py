@@ -1,0 +1,86 @@
+"""Sending through the OpenAI and Anthropic SDKs, which share one design.
+
+Their typed methods cost more CPU than the rest of a turn, so a finished body goes through their low-level `post`.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from folkmoot.errors import ModelError
+from folkmoot.loops import per_loop
+from folkmoot.models.faults import connection_error, provider_error, reading_reply
+from folkmoot.models.formats import Json
+from folkmoot.models.remote import Remote, ssl_context
+
+_load = cache(import_module)
+
+
+class SdkAdapter(Remote):
+    package = "openai"
+    path: str
+
+    async def prepare(self) -> None:
+        await self._client()
+
+    def make_client(self, sdk: Any, **options: Any) -> Any:
+        client = sdk.AsyncOpenAI(**options)
+        if self.service.seller != "openai" or not (self.official or not self.model.base_url):
+            # The SDK reads these from OPENAI_* variables, and they are no other server's business.
+            client.organization = client.project = None
+            client._custom_headers = {}
+        return client
+
+    def headers(self, sdk: Any) -> dict[str, Any]:
+        return {} if self.key else {"Authorization": sdk.omit}
+
+    async def _client(self) -> Any:
+        def make() -> Any:
+            sdk, httpx = _load(self.package), _load("httpx2")
+            # No limit on connections (0) or on time: the gate sets both. A redirect could take the key elsewhere.
+            http = sdk.DefaultAioHttpClient(
+                verify=ssl_context(), limits=httpx.Limits(max_connections=0), follow_redirects=False
+            )
+            # Given no key at all, the SDK would look for one in the environment.
+            options = {"api_key": self.key or "none", "base_url": self.url, "max_retries": 0, "http_client": http}
+            return self.make_client(sdk, timeout=httpx.Timeout(None, connect=30), **options)
+
+        return await per_loop((self.package, self.service, self.url, self.key), make, lambda client: client.close())
+
+    async def send(self, body: Json, stream: bool, path: str = "") -> AsyncGenerator[Json, None]:
+        sdk, httpx, client = _load(self.package), _load("httpx2"), await self._client()
+        ours = self.headers(sdk)
+        given = {name.lower() for name in self.model.extra_headers}
+        headers = {name: value for name, value in ours.items() if name.lower() not in given} | self.model.extra_headers
+        call = {"content": _load("pydantic_core").to_json(body), "options": {"headers": headers}}
+        try:
+            with reading_reply():
+                if not stream:
+                    yield json.loads((await client.post(path or self.path, cast_to=httpx.Response, **call)).content)
+                    return
+                response = await client.post(path or self.path, cast_to=httpx.Response, stream=True, **call)
+                async with aclosing(response):
+                    if "event-stream" not in response.headers.get("content-type", ""):
+                        yield json.loads(await response.aread())  # an error, or a server that doesn't stream
+                        return
+                    async with sdk.AsyncStream(cast_to=object, response=response, client=client) as events:
+                        async for event in events:
+                            yield event
+        except (sdk.APIConnectionError, httpx.RequestError, _load("aiohttp").ClientError) as error:
+            raise connection_error(error, self.host) from None
+        except sdk.APIError as error:
+            if (status := getattr(error, "status_code", 200)) == 200:
+                raise provider_error(error.body) from None
+            raise provider_error(error.body or "", status, error.response.headers) from None
+
+    async def count_at(self, path: str, body: Json) -> int | None:
+        """Ask a counting endpoint. Many compatible servers have none, and the caller has a bound to fall back on."""
+        with suppress(ModelError), reading_reply():
+            (answer,) = [answer async for answer in self.send(body, False, path)]
+            return int(answer["input_tokens"])
+        return None
