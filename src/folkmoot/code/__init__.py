@@ -1,0 +1,1 @@
+"""Running the code that models write, and the folder that it may touch."""

@@ -1,0 +1,104 @@
+"""One interface to every place where code can run.
+
+A sandbox is tried when it is made. If it doesn't work, that is an error: code never runs somewhere less safe instead.
+"""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Literal
+
+from folkmoot.code.blocks import CodeBlock
+from folkmoot.code.outcome import TIMED_OUT, Capture, Outcome
+from folkmoot.code.places import PLACES, Script
+from folkmoot.code.workspace import Workspace
+from folkmoot.errors import ConfigError, require_count, suggest
+from folkmoot.messages import encodable
+
+
+class Sandbox:
+    """Where code runs, and its limits.
+
+    `kind` is "monty" (a subset of Python, on any platform), "bubblewrap" (full Python and shell, on Linux) or "host"
+    (no isolation at all). `folder` is the one place that code may write to; without it, each run has an empty one
+    that is then deleted. `timeout` is in seconds for each block, and `max_output` in bytes for a whole run.
+    """
+
+    def __init__(
+        self,
+        kind: Literal["monty", "bubblewrap", "host"] = "monty",
+        *,
+        folder: str | os.PathLike[str] | None = None,
+        timeout: float = 60,
+        memory_mb: int = 1024,
+        max_output: int = 20_000,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        if not isinstance(kind, str) or kind not in PLACES:
+            raise ConfigError(f"There is no sandbox called {kind!r}. {suggest(str(kind), PLACES)}")
+        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0:
+            raise ConfigError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+        require_count("memory_mb", memory_mb, 32)
+        require_count("max_output", max_output, 200)
+        if not all(isinstance(value, str) for value in (env or {}).values()):
+            raise ConfigError("The values of env must be strings.")
+        self.kind = kind
+        self.timeout = timeout
+        self.max_output = max_output
+        self._place = PLACES[kind](memory_mb * 2**20, dict(env or {}))
+        self._place.check()
+        self._workspace = None if folder is None else Workspace(folder)
+        if self._workspace:
+            self._workspace.create()
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return self._place.languages
+
+    async def run(self, code: str, language: str = "python") -> Outcome:
+        """Run one script. Whatever the code does wrong is told in the outcome, not raised."""
+        return await self.run_blocks([CodeBlock(code, language)])
+
+    async def run_blocks(self, blocks: Sequence[CodeBlock]) -> Outcome:
+        """Run `blocks` in order in one folder, up to the first that fails. A block with a file name is saved first."""
+        output = Capture(self.max_output)
+        exit_code = 0
+        with self._folder() as workspace:
+            for block in blocks:
+                try:
+                    async with asyncio.timeout(self.timeout):
+                        exit_code = await self._run_block(block, workspace, output)
+                except TimeoutError:
+                    output.note(f"Stopped at the time limit of {self.timeout:g} s.")
+                    return Outcome(output.text(), TIMED_OUT, timed_out=True)
+                if exit_code:
+                    break
+        return Outcome(output.text(), exit_code)
+
+    async def _run_block(self, block: CodeBlock, workspace: Workspace, output: Capture) -> int:
+        saved_as = None
+        if block.filename:
+            try:
+                workspace.write(block.filename, block.code)
+                saved_as = workspace.locate(block.filename).relative_to(workspace.root).as_posix()
+            except ConfigError as refusal:
+                output.note(str(refusal))
+                return 1
+        if block.kind in self.languages:
+            return await self._place.run(Script(encodable(block.code), block.kind, workspace.root, saved_as), output)
+        if saved_as and block.kind != "shell":
+            output.note(f"Saved {saved_as}.")
+            return 0
+        output.note(f"Can't run {block.language or 'unlabelled'} code here. Write {' or '.join(self.languages)}.")
+        return 1
+
+    @contextmanager
+    def _folder(self) -> Iterator[Workspace]:
+        if self._workspace:
+            self._workspace.create()
+            yield self._workspace
+        else:
+            with tempfile.TemporaryDirectory(prefix="folkmoot-", ignore_cleanup_errors=True) as folder:
+                yield Workspace(folder)
