@@ -131,11 +131,12 @@ class Bubblewrap(Place):
             command += ["--size", str(self.memory // 4), "--tmpfs", scratch]
         for path in _readable():
             command += ["--ro-bind-try", path, path]
+        command += ["--symlink", sys.executable, "/run/bin/python"]  # a system Python may be only "python3"
         command += ["--bind", str(folder), WORK, "--chdir", WORK, *mounts]
         # Root without capabilities may still write the kernel's settings under /proc, so that is closed too.
         for path in ("/proc", "/dev", "/"):
             command += ["--remount-ro", path]
-        search = f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin"
+        search = f"{Path(sys.executable).parent}:/run/bin:/usr/local/bin:/usr/bin:/bin"
         env = {"PATH": search, "HOME": "/tmp", "LANG": "C.UTF-8", "PYTHONPATH": WORK, **_PYTHON_ENV, **self.env}
         for name, value in env.items():
             command += ["--setenv", name, value]
