@@ -24,6 +24,7 @@ _OUTSIDE_SETTINGS = re.compile(
 def pytest_configure(config):
     for name in list(filter(_OUTSIDE_SETTINGS.fullmatch, os.environ)):
         del os.environ[name]
+    os.environ["FOLKMOOT_LOCAL_THREADS"] = "1"  # tests run side by side, and llama.cpp's threads spin
     folder = tempfile.TemporaryDirectory(prefix="folkmoot-guard-")
     config.add_cleanup(folder.cleanup)
     guard.start(os.path.join(folder.name, "refusals"))
