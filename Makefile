@@ -1,0 +1,46 @@
+# Every target sets itself up in .venv, given only Python 3.11+ and make.
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: demo test lint bench versions compare-autogen
+
+# A real chat on the local model, with no key.
+demo: .venv/.local
+	$(BIN)/folkmoot run examples/demo.yaml
+
+# make test ARGS="tests/local -k schema" runs a part.
+test: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewrites docs/benchmarks.md. make bench ONLY=turns REPEATS=1 rewrites one section, quickly.
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks $(ONLY) $(if $(REPEATS),--repeats $(REPEATS))
+
+# The base install at its lowest declared versions, then on the Python that NEWEST names.
+versions: .venv/.dev
+	bash .ci/versions $(NEWEST)
+
+# Records what the real AutoGen packages do, and compares folkmoot with that.
+compare-autogen: .venv/.dev
+	$(BIN)/python -m tests.compat.compare
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "folkmoot needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+.venv/.local: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable '.[local]'
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable '.[all]' --group dev
+	@touch $@
