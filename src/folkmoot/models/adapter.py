@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -15,8 +16,18 @@ if TYPE_CHECKING:
     from folkmoot.models.base import Model
 
 _ADAPTERS = {
-    "openai": "openai_chat:OpenAIChat",
+    "openai": "responses:OpenAIResponses",
     "openai-chat": "openai_chat:OpenAIChat",
+    "openai-responses": "responses:OpenAIResponses",
+    "azure": "openai_chat:Azure",
+    "anthropic": "anthropic:Anthropic",
+    "google": "gemini:Gemini",
+    "ollama": "ollama:Ollama",
+    "deepseek": "openai_chat:DeepSeek",
+    "mistral": "openai_chat:Mistral",
+    "openrouter": "openai_chat:OpenRouter",
+    "vllm": "openai_chat:Vllm",
+    "llama.cpp": "openai_chat:LlamaServer",
     "local": "local:Local",
 }
 
@@ -29,6 +40,7 @@ class Adapter:
 
     capabilities: Mapping[str, bool] = {"vision": True, "function_calling": True, "json_output": True}
     seller: str | None = None  # the provider's id in genai-prices
+    url: str = ""
     secrets: tuple[str, ...] = ()  # blanked out of every error
 
     min_output_tokens = 1  # the smallest cap that the provider takes
@@ -38,6 +50,7 @@ class Adapter:
     request_overhead = 64
     item_overhead = 16
     tools_overhead = 600
+    output_overhead = 0  # for an output schema, beyond its text
     image_tokens = 5000
 
     def __init__(self, model: Model, name: str) -> None:
@@ -55,12 +68,12 @@ class Adapter:
 
     @property
     def context_window(self) -> int | None:
-        info = listing(self.name, self.seller)
+        info = listing(self.name, self.seller, self.url)
         return info.context_window if info else None
 
     def price_at(self, input_tokens: int) -> Price | None:
-        info = listing(self.name, self.seller)
-        return list_price(info, input_tokens) if info else None
+        info = listing(self.name, self.seller, self.url)
+        return list_price(info, input_tokens, self.model.extra_body) if info else None
 
 
 def adapter_for(model: Model) -> Adapter:
@@ -71,6 +84,8 @@ def adapter_for(model: Model) -> Adapter:
             f'The model "{model.name}" names no known provider. Write it as provider:name, such as '
             f'"openai:gpt-4o-mini". {suggest(provider, _ADAPTERS)}'
         )
+    if provider == "openai" and (model.base_url or os.environ.get("OPENAI_BASE_URL", "").strip()):
+        provider = "openai-chat"  # what compatible servers speak
     module, _, class_name = _ADAPTERS[provider].partition(":")
     adapter: Adapter = getattr(import_module(f"folkmoot.models.{module}"), class_name)(model, name.strip())
     return adapter

@@ -11,6 +11,7 @@ from typing import Any
 
 from folkmoot.errors import ConfigError, require_count, suggest
 from folkmoot.models.adapter import Adapter, adapter_for
+from folkmoot.models.settings import check_extra_body
 from folkmoot.models.wire import OnText, Reply, Request
 from folkmoot.usage import Price
 
@@ -52,6 +53,7 @@ class Model:
         require_count("retries", retries, least=0)
         if not timeout > 0:
             raise ConfigError(f"timeout must be more than 0 seconds, not {timeout!r}.")
+        check_extra_body(extra_body or {})
         self.name = name.strip()
         self.base_url = base_url
         self.api_key = api_key

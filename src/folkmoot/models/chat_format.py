@@ -6,18 +6,17 @@ No message has a `name`: servers disagree about it, and the text already says wh
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any
 
-from folkmoot.messages import Image
 from folkmoot.models import schemas
 from folkmoot.models.faults import provider_error, unfinished
-from folkmoot.models.formats import Json, native, new_call_id, result_text, with_legal_ids
+from folkmoot.models.formats import Json, images_after_results, native, new_call_id, result_text, with_legal_ids
 from folkmoot.models.profiles import PROFILES, Profile
-from folkmoot.models.wire import Item, Reply, Request, ToolCall
+from folkmoot.models.wire import Finish, Item, Reply, Request, ToolCall
 from folkmoot.usage import Tokens
 
-_FINISH: dict[str, Literal["length", "refused", "failed"]] = {
+_FINISH: dict[str, Finish] = {
     "length": "length",
     "model_length": "length",
     "content_filter": "refused",
@@ -37,9 +36,7 @@ def chat_body(request: Request, name: str, profile: Profile = PROFILES["generic"
             body["tool_choice"] = "none"
     if request.output and (profile.format_with_tools or not (request.tools and request.use_tools)):
         if profile.response_format == "json_schema":
-            strict = schemas.OPENAI.fit(request.output)
-            form = {"name": "answer", "schema": strict or request.output, "strict": strict is not None}
-            body["response_format"] = {"type": "json_schema", "json_schema": form}
+            body["response_format"] = {"type": "json_schema", "json_schema": schemas.openai_format(request.output)}
         elif profile.response_format == "json_object" and "json" in request.instructions.lower():
             body["response_format"] = {"type": "json_object"}
     if stream:
@@ -58,34 +55,23 @@ def chat_tools(request: Request) -> list[Json]:
 
 def _messages(items: Sequence[Item], profile: Profile) -> list[Json]:
     messages: list[Json] = []
-    shown: list[Json] = []  # a tool message holds only text, so its images follow the last result, as the user's
-
-    def user_says(content: str | list[Json]) -> None:
-        if not profile.user_after_tool and messages and messages[-1]["role"] == "tool":
-            messages.append({"role": "assistant", "content": "Noted."})
-        messages.append({"role": "user", "content": content})
-
-    for item in with_legal_ids(items, "[A-Za-z0-9]{9}") if profile.nine_character_ids else with_legal_ids(items):
+    legal = with_legal_ids(items, "[A-Za-z0-9]{9}") if profile.nine_character_ids else with_legal_ids(items)
+    for item in images_after_results(legal):
         if item.call:
             messages.append({"role": "tool", "tool_call_id": item.call.id, "content": result_text(item)})
-            if item.images:
-                shown += _parts(f"From {item.call.name}:", item.images)
-            continue
-        if item.role == "user":
-            user_says(shown + _parts(item.text, item.images) if shown or item.images else item.text)
-        else:
-            if shown:
-                user_says(shown)
+        elif item.role == "assistant":
             messages.append(_assistant(item, profile))
-        shown = []
-    if shown:
-        user_says(shown)
+        else:
+            if not profile.user_after_tool and messages and messages[-1]["role"] == "tool":
+                messages.append({"role": "assistant", "content": "Noted."})
+            messages.append({"role": "user", "content": _parts(item) if item.images else item.text})
     return messages
 
 
-def _parts(text: str, images: Iterable[Image]) -> list[Json]:
-    words: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
-    return words + [{"type": "image_url", "image_url": {"url": image.data_url}} for image in images]
+def _parts(item: Item) -> list[Json]:
+    words: list[Json] = [{"type": "text", "text": item.text}] if item.text.strip() else []
+    # At the default detail, what an image can cost on OpenAI's newer models has no useful bound.
+    return words + [{"type": "image_url", "image_url": {"url": i.data_url, "detail": "high"}} for i in item.images]
 
 
 def _assistant(item: Item, profile: Profile) -> Json:
@@ -95,8 +81,8 @@ def _assistant(item: Item, profile: Profile) -> Json:
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
             for call in item.tool_calls
         ]
-        if profile.reasoning_required:
-            message["reasoning_content"] = ""
+    if profile.reasoning_required:
+        message["reasoning_content"] = ""
     if kept := native(item, "chat"):
         message |= {field: kept[field] for field in profile.reasoning_fields if field in kept}
         for call, extra in zip(message.get("tool_calls", ()), kept.get("extra_content", ()), strict=False):
@@ -155,7 +141,7 @@ class ChatReader:
         if self._finish is None:
             raise unfinished()
         tokens = _tokens(self._usage or {})
-        finish = "refused" if self._refusal else _FINISH.get(self._finish, "stop")
+        finish: Finish = "refused" if self._refusal else _FINISH.get(self._finish, "stop")
         if finish in ("refused", "failed"):
             return Reply("".join(self._refusal) or f"finish reason {self._finish}", (), tokens, finish)
         calls = tuple(ToolCall(call["id"], call["name"], "".join(call["arguments"]) or "{}") for call in self._calls)

@@ -20,7 +20,7 @@ from folkmoot.messages import clip, encodable
 
 _OVERFLOW = (
     r"context_length_exceeded|exceed_context_size|prompt is too long|exceeds the maximum number of tokens"
-    r"|maximum context length|exceeds? (the )?(available )?context|request_too_large"
+    r"|maximum context length|(exceeds?|longer than) (the )?(available )?context|request_too_large"
 )
 _BILLING = (
     r"insufficient_quota|credit_balance_exhausted|spend_limit_(exceeded|reached)|usage_limit_exceeded"
@@ -61,6 +61,16 @@ def provider_error(body: Any, status: int | None = None, headers: Mapping[str, s
     # A gateway that gave up waiting can't tell whether the model behind it went on to answer.
     billed = status in (None, 504, 524)
     return ModelError(f"{opening}: {reason}. {_NEXT_STEP[code]}", code, retry=retry, retry_after=wait, billed=billed)
+
+
+async def raise_for_status(response: Any) -> None:
+    """An httpx response hook, for the SDKs whose own errors lose the headers or the body."""
+    if not response.is_success:
+        await response.aread()
+        body = response.text
+        with suppress(ValueError):
+            body = json.loads(body)
+        raise provider_error(body, response.status_code, response.headers)
 
 
 def _kind(status: int | None, said: str) -> ModelFault:

@@ -59,3 +59,25 @@ def with_legal_ids(items: Iterable[Item], legal: str = r"[\w-]{1,40}") -> Iterat
             yield replace(item, call=replace(item.call, id=waiting[item.call.id].pop(0)))
         else:
             yield item
+
+
+def images_after_results(items: Iterable[Item]) -> Iterator[Item]:
+    """`items` for an API whose tool results hold only text: their images follow the last result, as the user's."""
+    shown: list[Item] = []
+
+    def with_shown(item: Item) -> Item:
+        sources = ", ".join(result.call.name for result in shown if result.call)
+        images = tuple(image for result in (*shown, item) for image in result.images)
+        shown.clear()
+        return Item("user", f"[Images from {sources}]\n{item.text}".rstrip(), images)
+
+    for item in items:
+        if item.call and item.images:
+            shown.append(item)
+        elif shown and item.role == "user":
+            item = with_shown(item)
+        elif shown and item.role == "assistant":
+            yield with_shown(Item("user"))
+        yield item
+    if shown:
+        yield with_shown(Item("user"))

@@ -17,10 +17,10 @@ class Profile:
     format_with_tools: bool = False  # most servers hold the whole reply to the format, which rules out a tool call
     stream_options: bool = True
     reasoning_fields: tuple[str, ...] = ("reasoning_content", "reasoning_details")  # sent back as they came
-    reasoning_required: bool = False  # a tool call needs `reasoning_content`, even one that another model made
+    reasoning_required: bool = False  # every assistant message needs `reasoning_content`, if only a blank one
     nine_character_ids: bool = False
     user_after_tool: bool = True
-    count_path: str = ""
+    cache_control: bool = False  # Claude caches only when asked to
 
 
 _CHOICES = {
@@ -34,20 +34,20 @@ PROFILES = {
     "deepseek": Profile(response_format="json_object", reasoning_required=True),
     "llama.cpp": Profile(),
     "mistral": Profile(stream_options=False, reasoning_fields=(), nine_character_ids=True, user_after_tool=False),
-    "openrouter": Profile(reasoning_fields=("reasoning_details",)),
+    "openrouter": Profile(reasoning_fields=("reasoning_details",), cache_control=True),
     "vllm": Profile(reasoning_fields=("reasoning", "reasoning_content")),
 }
 
 
-def profile_for(setting: str | Mapping[str, Any] | None, default: str) -> Profile:
-    """Read `Model(profile=...)`: a profile's name, or changes to the default one or to the one named as `base`."""
+def profile_for(setting: str | Mapping[str, Any] | None, profile: Profile) -> Profile:
+    """Read `Model(profile=...)`: a profile's name, or changes to `profile` or to the one named as `base`."""
     if not isinstance(setting, str | Mapping | None):
         raise ConfigError(f"A profile is a name or a mapping of its settings, not {setting!r}.")
-    changes = {"base": setting} if isinstance(setting, str) else dict(setting or {})
-    base = str(changes.pop("base", default)).strip().lower()
-    if base not in PROFILES:
-        raise ConfigError(f'"{base}" is not a profile. {suggest(base, PROFILES)}')
-    profile = PROFILES[base]
+    changes: dict[str, Any] = {"base": setting} if isinstance(setting, str) else dict(setting or {})
+    if "base" in changes:
+        if (base := str(changes.pop("base")).strip().lower()) not in PROFILES:
+            raise ConfigError(f'"{base}" is not a profile. {suggest(base, PROFILES)}')
+        profile = PROFILES[base]
     names = [field.name for field in fields(Profile)]
     for name, value in changes.items():
         if name not in names:

@@ -6,16 +6,19 @@ it. A `base_url` in code or in a team file gets no key but the `api_key` beside 
 
 from __future__ import annotations
 
+import asyncio
 import os
 import re
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from folkmoot.errors import ConfigError
+from folkmoot.errors import ConfigError, ModelError
+from folkmoot.models import known
 from folkmoot.models.adapter import Adapter
 from folkmoot.models.faults import reading_reply
 from folkmoot.models.formats import Json, Reader
@@ -35,40 +38,57 @@ class Service:
     key_variables: tuple[str, ...] = ()
     url_variable: str = ""
     seller: str | None = None
-    needs_key: bool = True
-
-    @property
-    def host(self) -> str | None:
-        return urlsplit(self.url).hostname
+    hosts: str = ""  # a pattern for the provider's own hosts
 
 
 class Remote(Adapter):
     """A subclass says how to write a body, send it and read the answer."""
 
     service = Service()
+    has_profiles = False
 
     def __init__(self, model: Model, name: str) -> None:
         super().__init__(model, name)
         if not name:
             raise ConfigError(f'The model "{model.name}" names only a provider. Write it as provider:name.')
-        service = self.service
-        self.seller = service.seller
+        if model.profile is not None and not self.has_profiles:
+            raise ConfigError(f'"{model.name}" takes no profile: those are for models such as "openai-chat:{name}".')
+        self.seller = self.service.seller
+        self._locate()
+        self._check_headers()
+        self.capabilities = known.capabilities(name)
+        self.image_tokens = known.image_tokens(name)
+        self.reasons = known.reasons(name) or model.reasoning_effort not in (None, "none")
+        if self.reasons:
+            self.default_output_tokens = 16_384
+        if not known.is_named(name, r"gpt-\d|o\d|claude|gemini"):
+            self.request_overhead = 128  # an open model's template may add a system prompt of its own
+
+    def _locate(self) -> None:
+        model, service = self.model, self.service
         paired = os.environ.get(service.url_variable, "").strip() if service.url_variable else ""
-        self.url = self.full_url((model.base_url or paired or service.url).strip()).rstrip("/")
-        self.host = _host(self.url, model)
-        self.official = self.url.startswith("https:") and self.host == service.host
-        self.key = (model.api_key or "").strip()
-        if not self.key and (self.official or (paired and self.url == self.full_url(paired).rstrip("/"))):
-            self.key = next(filter(None, (os.environ.get(name, "").strip() for name in service.key_variables)), "")
-        if not self.key and self.official and service.needs_key:
+        if not (url := (model.base_url or "").strip() or paired or service.url):
             raise ConfigError(
-                f'The model "{model.name}" needs a key. Set {service.key_variables[0]}, or pass Model(api_key=...).'
+                f'"{model.name}" needs an address. Set {service.url_variable}, or pass Model(base_url=...).'
             )
-        for what, value in {"api_key": self.key, **model.extra_headers}.items():
+        self.url = self.full_url(url).rstrip("/")
+        self.host = _host(self.url, model)
+        self.official = self.url.startswith("https:") and re.fullmatch(service.hosts, self.host) is not None
+        self.elsewhere = not self.official and not (paired and self.url == self.full_url(paired).rstrip("/"))
+        self.key = (model.api_key or "").strip()
+        if not self.key and not self.elsewhere:
+            self.key = next(filter(None, (os.environ.get(name, "").strip() for name in service.key_variables)), "")
+        if not self.key and self.official and not any(map(_is_secret, model.extra_headers)):
+            raise ConfigError(
+                f'"{model.name}" needs an API key. Set {service.key_variables[0]}, or pass Model(api_key=...).'
+            )
+
+    def _check_headers(self) -> None:
+        headers = self.model.extra_headers
+        for what, value in {"API key": self.key, **headers}.items():
             if not isinstance(value, str) or not (value.isascii() and value.isprintable()):
-                raise ConfigError(f'The {what} of "{model.name}" must be one line of ASCII text. Copy it again.')
-        hidden = [value for name, value in model.extra_headers.items() if re.search("(?i)auth|key|token|secret", name)]
-        hidden += [value.partition(" ")[2] for value in hidden]  # a token is echoed without its "Bearer"
+                raise ConfigError(f'The {what} of "{self.model.name}" must be one line of ASCII text. Copy it again.')
+        hidden = [value.rpartition(" ")[2] for name, value in headers.items() if _is_secret(name)]  # less "Bearer"
         self.secrets = tuple(filter(None, (self.key, urlsplit(self.url).password, *hidden)))
 
     def full_url(self, url: str) -> str:
@@ -77,23 +97,53 @@ class Remote(Adapter):
     def body(self, request: Request, stream: bool) -> Json:
         raise NotImplementedError
 
-    def send(self, body: Json, stream: bool) -> AsyncGenerator[Json, None]:
+    def send(self, body: Json, stream: bool, path: str = "") -> AsyncGenerator[Json, None]:
         """The one response, or the stream's events. A fault is a `ModelError`."""
         raise NotImplementedError
 
-    def reader(self) -> Reader:
+    def reader(self, body: Json) -> Reader:
         raise NotImplementedError
 
+    async def count(self, body: Json) -> int | None:
+        return None
+
+    async def ask(self, body: Json, path: str) -> Json:
+        (answer,) = [answer async for answer in self.send(body, False, path)]
+        return answer
+
+    async def count_tokens(self, request: Request) -> int | None:
+        # Many compatible servers can't count, and the caller has a sound bound of its own.
+        with suppress(ModelError, TimeoutError), reading_reply():
+            async with asyncio.timeout(min(self.model.timeout, 30)):
+                return await self.count(merged(self.body(request, False), self.model.extra_body))
+        return None
+
     async def complete(self, request: Request, on_text: OnText | None) -> Reply:
-        stream, reader = on_text is not None, self.reader()
-        async with aclosing(self.send(merged(self.body(request, stream), self.model.extra_body), stream)) as events:
-            async for event in events:
-                with reading_reply():
-                    text = reader.feed(event)
-                if on_text:
-                    on_text(text)
+        body = merged(self.body(request, on_text is not None), self.model.extra_body)
+        reader = self.reader(body)
+        try:
+            async with aclosing(self.send(body, on_text is not None)) as events:
+                async for event in events:
+                    with reading_reply():
+                        text = reader.feed(event)
+                    if on_text:
+                        on_text(text)
+        except ModelError as error:
+            if error.code == "auth" and not self.secrets:
+                raise ModelError(f"{error} No key was sent: a base_url needs its own api_key.", "auth") from None
+            raise
         with reading_reply():
             return reader.reply()
+
+
+def _is_secret(header: str) -> bool:
+    return re.search("auth|key|token|secret|cookie", header, re.IGNORECASE) is not None
+
+
+def require_package(name: str) -> None:
+    """Fail as importing it would, without the time that importing it takes."""
+    if find_spec(name) is None:
+        raise ModuleNotFoundError(name=name)
 
 
 def _host(url: str, model: Model) -> str:

@@ -57,6 +57,11 @@ ANTHROPIC = Subset(max_optional=24, max_unions=16)
 GEMINI = Subset(_RANGES | {"prefixItems"}, closed=False)
 
 
+def openai_format(schema: Schema) -> Schema:
+    strict = OPENAI.fit(schema)
+    return {"name": "answer", "schema": strict or schema, "strict": strict is not None}
+
+
 class _Fitting:
     def __init__(self, subset: Subset, root: Schema) -> None:
         self.subset = subset

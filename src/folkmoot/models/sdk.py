@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from functools import cache
 from importlib import import_module
 from typing import Any
 
-from folkmoot.errors import ModelError
 from folkmoot.loops import per_loop
 from folkmoot.models.faults import connection_error, provider_error, reading_reply
 from folkmoot.models.formats import Json
@@ -30,14 +29,11 @@ class SdkAdapter(Remote):
 
     def make_client(self, sdk: Any, **options: Any) -> Any:
         client = sdk.AsyncOpenAI(**options)
-        if self.service.seller != "openai" or not (self.official or not self.model.base_url):
+        if self.service.seller != "openai" or self.elsewhere:
             # The SDK reads these from OPENAI_* variables, and they are no other server's business.
             client.organization = client.project = None
             client._custom_headers = {}
         return client
-
-    def headers(self, sdk: Any) -> dict[str, Any]:
-        return {} if self.key else {"Authorization": sdk.omit}
 
     async def _client(self) -> Any:
         def make() -> Any:
@@ -54,9 +50,7 @@ class SdkAdapter(Remote):
 
     async def send(self, body: Json, stream: bool, path: str = "") -> AsyncGenerator[Json, None]:
         sdk, httpx, client = _load(self.package), _load("httpx2"), await self._client()
-        ours = self.headers(sdk)
-        given = {name.lower() for name in self.model.extra_headers}
-        headers = {name: value for name, value in ours.items() if name.lower() not in given} | self.model.extra_headers
+        headers = ({} if self.key else {"Authorization": sdk.omit}) | self.model.extra_headers
         call = {"content": _load("pydantic_core").to_json(body), "options": {"headers": headers}}
         try:
             with reading_reply():
@@ -77,10 +71,3 @@ class SdkAdapter(Remote):
             if (status := getattr(error, "status_code", 200)) == 200:
                 raise provider_error(error.body) from None
             raise provider_error(error.body or "", status, error.response.headers) from None
-
-    async def count_at(self, path: str, body: Json) -> int | None:
-        """Ask a counting endpoint. Many compatible servers have none, and the caller has a bound to fall back on."""
-        with suppress(ModelError), reading_reply():
-            (answer,) = [answer async for answer in self.send(body, False, path)]
-            return int(answer["input_tokens"])
-        return None

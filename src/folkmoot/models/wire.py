@@ -14,6 +14,7 @@ from folkmoot.usage import Tokens
 # Takes each piece of a streamed reply's text. Any other chunk (reasoning, part of a tool call) is reported as "",
 # which shows that the stream is alive. It raises to cut the stream: let that through, and close the connection.
 OnText = Callable[[str], None]
+Finish = Literal["stop", "length", "refused", "failed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +84,7 @@ class Reply:
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     tokens: Tokens | None = None
-    finish: Literal["stop", "length", "refused", "failed"] = "stop"
+    finish: Finish = "stop"
     native: Any = None
 
 

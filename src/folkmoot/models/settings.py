@@ -1,0 +1,37 @@
+"""Checks on a model's settings. A budget holds only if the request that is sent is the one that it reserved for."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from folkmoot.errors import ConfigError
+
+# Each API's spellings, without underscores or capitals, and what to do instead.
+_RESERVED = {
+    "maxtokens maxcompletiontokens maxoutputtokens maxnewtokens numpredict npredict": "Use max_output_tokens= instead.",
+    "n ncmpl bestof candidatecount prediction": "Each call makes one reply; run the agent again for another.",
+    "numctx": "Use context_window= instead.",
+    "model models": "Name the model in Model(...), and others in fallback=.",
+    "tools functions mcpservers": "Give tools to the agent.",
+    "messages input contents system instructions systeminstruction prompt": "Give text to the agent or in the task.",
+    "previousresponseid conversation cachedcontent": "Pass earlier messages as history=.",
+    "stream background": "Use .stream() to stream a run.",
+}
+_INSTEAD = {spelling: advice for spellings, advice in _RESERVED.items() for spelling in spellings.split()}
+
+
+def check_extra_body(extra: Mapping[str, Any]) -> None:
+    try:
+        json.dumps(dict(extra), allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"extra_body must be a mapping of JSON values: {error}.") from None
+    for key, value in extra.items():
+        plain = str(key).replace("_", "").lower()
+        if plain in ("generationconfig", "options"):  # where Gemini and Ollama keep the cap
+            if key not in ("generationConfig", "options") or not isinstance(value, Mapping):
+                raise ConfigError(f'In extra_body, write "{key}" as a mapping under "generationConfig" or "options".')
+            check_extra_body(value)
+        elif plain in _INSTEAD and (plain, value) != ("n", 1):
+            raise ConfigError(f'extra_body can\'t set "{key}": a budget could not account for it. {_INSTEAD[plain]}')
