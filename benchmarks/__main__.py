@@ -2,6 +2,7 @@
 
 A benchmark is a module `bench_<name>.py`. Its docstring is its section's title and method, and its `run(repeats)`
 returns the figures as Markdown. The text between `<!-- name -->` and `<!-- /name -->` is replaced, or else appended.
+One that is slow, or only counts, sets `MAX_REPEATS`.
 """
 
 import argparse
@@ -22,6 +23,7 @@ NAMES = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).paren
 def section(name, repeats):
     module = importlib.import_module(f"benchmarks.bench_{name}")
     title, _, method = module.__doc__.strip().partition("\n\n")
+    repeats = min(repeats, getattr(module, "MAX_REPEATS", repeats))
     figures = module.run(repeats).strip()
     return (
         f"## {title.rstrip('.')}\n\n{method}\n\n{figures}\n\n<sub>`make bench ONLY={name}`: {conditions(repeats)}</sub>"

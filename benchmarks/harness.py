@@ -9,6 +9,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,7 +26,7 @@ CONTENDERS = {
         "AutoGen AgentChat 0.7.5",
         ["autogen-agentchat==0.7.5", "autogen-ext[openai]==0.7.5", "openai[aiohttp]"],
     ),
-    "classic": ("Classic AutoGen 0.14.1", ["autogen[openai]==0.14.1"]),
+    "classic": ("Classic AutoGen 0.14.1", ["autogen[openai,diskcache]==0.14.1"]),
     "langgraph": (
         "LangGraph 1.3.6",
         ["langgraph==1.3.6", "langgraph-checkpoint-sqlite", "langchain-openai", "openai[aiohttp]"],
@@ -51,20 +52,22 @@ def python_for(name, *requirements):
     return home / "bin/python"
 
 
-def start(python, target, **arguments):
+def start(python, target, *, stderr=None, **arguments):
     """Start `module:function` of this package on `python`, with no key or tracing setting of the user's."""
     kept = ("PATH", "HOME", "LANG", "TMPDIR")
     env = {name: os.environ[name] for name in kept if name in os.environ}
     command = [python, "-m", "benchmarks.child", target, json.dumps(arguments)]
-    return subprocess.Popen(command, cwd=ROOT, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        command, cwd=ROOT, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr, text=True
+    )
 
 
 def measure(python, target, **arguments):
     """What `module:function`, sync or async, returns in a process of its own: a dict, to which `peak_mb` is added."""
-    with start(python, target, **arguments) as process:
-        output = process.stdout.read()
+    with start(python, target, stderr=subprocess.PIPE, **arguments) as process:
+        output, errors = process.communicate()
     if process.returncode:
-        raise RuntimeError(f"{target} failed with {arguments}")
+        raise RuntimeError(f"{target} failed with {arguments}:\n{errors[-5000:]}")
     return json.loads(output)
 
 
@@ -95,3 +98,10 @@ def model_server(**settings):
             yield ModelServer(process.stdout.readline().strip())
         finally:
             process.kill()
+
+
+@contextmanager
+def scratch():
+    """A path for a store, in a folder that is removed afterwards."""
+    with tempfile.TemporaryDirectory(prefix="folkmoot-bench-") as folder:
+        yield os.path.join(folder, "runs.db")

@@ -12,7 +12,9 @@ import sys
 
 from aiohttp import web
 
-from benchmarks.teams import NAMES
+from benchmarks.teams import MODEL, NAMES
+
+SNAPSHOT = f"{MODEL}-2024-07-18"  # as OpenAI answers; AgentChat warns on every call otherwise
 
 
 async def serve(latency=0.0, hang_on=None):
@@ -25,8 +27,6 @@ async def serve(latency=0.0, hang_on=None):
         body = await request.json()
         totals["calls"] += 1
         number = totals["calls"]
-        await asyncio.sleep(3600 if number == hang_on else latency)
-
         message = _answer(body, number, " ".join(chance.choices(words, k=170))[:499] + ".")
         written = message["content"] or json.dumps(message["tool_calls"])
         finish = "stop" if message["content"] else "tool_calls"
@@ -39,8 +39,10 @@ async def serve(latency=0.0, hang_on=None):
         usage["total_tokens"] = sum(usage.values())
         totals["tokens"] += usage["total_tokens"]
         totals["prompt_characters"] += prompt
+
+        await asyncio.sleep(3600 if number == hang_on else latency)
         choice = {"index": 0, "message": message, "finish_reason": finish}
-        envelope = {"id": f"chatcmpl-{number}", "object": "chat.completion", "created": 1, "model": body["model"]}
+        envelope = {"id": f"chatcmpl-{number}", "object": "chat.completion", "created": 1, "model": SNAPSHOT}
         return web.json_response({**envelope, "choices": [choice], "usage": usage})
 
     async def report(request):

@@ -1,7 +1,10 @@
 """The same team in each framework.
 
-Each `with_<contender>.py` has `team(url, store=None)`, which returns `async chat(turns)`. That holds one chat of that
-many turns and returns how many were taken. With `store`, a path, it persists there and carries on from what it finds.
+Each `with_<contender>.py` has `team(url, store=None)`, which returns `async chat(turns, name)`. That holds a chat and
+returns how many turns were taken. With `store`, a path, a framework that can persist does so there, and a chat
+of the same name carries on from what it finds.
+
+Where a framework has a spending limit, `selected(url, tokens)` and `delegated(url, **limit)` run into it.
 """
 
 import importlib

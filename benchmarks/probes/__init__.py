@@ -1,0 +1,1 @@
+"""What is measured, inside a contender's own process and environment."""

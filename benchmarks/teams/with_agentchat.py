@@ -1,0 +1,32 @@
+from autogen_agentchat.agents import AssistantAgent
+from autogen_agentchat.conditions import TokenUsageTermination
+from autogen_agentchat.teams import RoundRobinGroupChat, SelectorGroupChat
+from autogen_ext.models.openai import OpenAIChatCompletionClient
+from openai import DefaultAioHttpClient
+
+from benchmarks.teams import KEY, MODEL, NAMES, TASK, instructions
+
+
+def client_at(url):
+    return OpenAIChatCompletionClient(model=MODEL, base_url=url, api_key=KEY, http_client=DefaultAioHttpClient())
+
+
+def members(client):
+    return [AssistantAgent(name, client, system_message=instructions(name)) for name in NAMES]
+
+
+def team(url, store=None):
+    client = client_at(url)
+
+    async def chat(turns, name):
+        # Its agents hold the history, so each chat needs its own.
+        result = await RoundRobinGroupChat(members(client), max_turns=turns).run(task=TASK)
+        return len(result.messages) - 1
+
+    return chat
+
+
+async def selected(url, tokens):
+    client = client_at(url)
+    limit = TokenUsageTermination(max_total_token=tokens)
+    await SelectorGroupChat(members(client), client, termination_condition=limit, max_turns=100).run(task=TASK)
