@@ -1,1 +1,76 @@
-"""Teams of LLM agents."""
+"""Teams of LLM agents that keep to a budget, survive a crash and stop for a stated reason.
+
+Each name is imported on first use, so a program pays only for the parts it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from folkmoot import events as events, speakers as speakers, stop as stop
+    from folkmoot.agent.agent import Agent as Agent
+    from folkmoot.agent.member import Human as Human
+    from folkmoot.agent.tools import tool as tool
+    from folkmoot.budget import Budget as Budget
+    from folkmoot.chat.chat import Chat as Chat
+    from folkmoot.chat.memory import Memory as Memory
+    from folkmoot.errors import (
+        BudgetExceeded as BudgetExceeded,
+        ConfigError as ConfigError,
+        FolkmootError as FolkmootError,
+        InputNeeded as InputNeeded,
+        ModelError as ModelError,
+        ReplayMismatch as ReplayMismatch,
+        RunFailed as RunFailed,
+        RunLocked as RunLocked,
+        StoreError as StoreError,
+    )
+    from folkmoot.journal.runs import cancel as cancel, fork as fork, load as load, prune as prune
+    from folkmoot.journal.scope import Context as Context
+    from folkmoot.journal.steps import step as step
+    from folkmoot.messages import Image as Image, Message as Message
+    from folkmoot.models import Model as Model
+    from folkmoot.result import Result as Result
+    from folkmoot.usage import Price as Price, Usage as Usage
+
+_HOMES = {
+    "agent.agent": ["Agent"],
+    "agent.member": ["Human"],
+    "agent.tools": ["tool"],
+    "budget": ["Budget"],
+    "chat.chat": ["Chat"],
+    "chat.memory": ["Memory"],
+    "errors": [
+        "BudgetExceeded",
+        "ConfigError",
+        "FolkmootError",
+        "InputNeeded",
+        "ModelError",
+        "ReplayMismatch",
+        "RunFailed",
+        "RunLocked",
+        "StoreError",
+    ],
+    "journal.runs": ["cancel", "fork", "load", "prune"],
+    "journal.scope": ["Context"],
+    "journal.steps": ["step"],
+    "messages": ["Image", "Message"],
+    "models": ["Model"],
+    "result": ["Result"],
+    "usage": ["Price", "Usage"],
+}
+_MODULES = ["events", "speakers", "stop"]
+
+if not TYPE_CHECKING:
+    __all__ = sorted([*_MODULES, *(name for names in _HOMES.values() for name in names)])
+
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return import_module(f"folkmoot.{name}")
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"folkmoot.{home}"), name)
+        raise AttributeError(f"module 'folkmoot' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -61,7 +61,6 @@ ModelFault = Literal[
     "cut-off",
     "empty",
     "overflow",
-    "overspent",
     "rate-limit",
     "refused",
     "server",

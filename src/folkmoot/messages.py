@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import base64
 import mimetypes
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -14,6 +16,7 @@ from folkmoot.errors import ConfigError
 USER = "user"
 MAX_IMAGE_BYTES = 20_000_000
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,3 +72,14 @@ def clip(text: str, limit: int) -> str:
     kept = max(limit - len(notice), 0)
     tail = kept // 4
     return data[: kept - tail].decode(errors="ignore") + notice + data[len(data) - tail :].decode(errors="ignore")
+
+
+def printable(text: str) -> str:
+    """Replace the control characters with which text could drive a terminal."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def content(parts: Sequence[str | Image]) -> tuple[str, tuple[Image, ...]]:
+    """Sort mixed parts into one text and the images."""
+    text = "\n".join(part for part in parts if isinstance(part, str))
+    return encodable(text), tuple(part for part in parts if isinstance(part, Image))

@@ -1,0 +1,56 @@
+"""What agents and chats share: each is a member, and can also be run on a task of its own."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from folkmoot.agent.member import Member
+from folkmoot.errors import ConfigError
+from folkmoot.journal.launch import Job
+from folkmoot.journal.runnable import Runnable
+from folkmoot.journal.scope import Scope
+from folkmoot.messages import USER, Image, Message, content
+from folkmoot.result import Result
+from folkmoot.values import fingerprint, plain
+
+T = TypeVar("T")
+Task = str | Sequence[str | Image]
+
+
+class Conversation(Member, Runnable[Task, T]):
+    of: str
+    max_depth: int
+
+    @abstractmethod
+    async def converse(self, scope: Scope, result: Result[Any], task: int) -> None:
+        """Carry on from `result.messages`, where the task is at index `task`, and fill in `result`."""
+
+    def edges(self) -> dict[str, list[str]] | None:
+        return None
+
+    def job(self, task: Task, history: Sequence[Message] = ()) -> Job:
+        parts = [task] if isinstance(task, str) else task
+        if not isinstance(parts, Sequence) or not all(isinstance(part, str | Image) for part in parts):
+            raise ConfigError(f"A task is text, or a list of text and images, not {type(task).__name__}.")
+        text, images = content(parts)
+        if not text.strip() and not images:
+            raise ConfigError(f'The task is empty. Say what "{self.name}" should do.')
+        if not all(isinstance(message, Message) for message in history):
+            raise ConfigError("history is a list of Message, such as an earlier result's messages.")
+        return self.job_from([*history, Message(USER, text, images=images)], len(history))
+
+    def job_from(self, messages: list[Message], task: int) -> Job:
+        self.check(images=any(message.images for message in messages))
+
+        async def body(scope: Scope, result: Result[Any]) -> None:
+            result.messages += messages
+            scope.say("task", messages[task])
+            await self.converse(scope, result, task)
+
+        mark = fingerprint([(message.speaker, message.text, message.images) for message in messages])
+        stored = {"task": plain(messages[task]), "history": plain(messages[:task])}
+        return Job(
+            self.name, self.of, mark, body, messages[task].text, stored, self.models, self.edges(), self.max_depth
+        )

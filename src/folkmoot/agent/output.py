@@ -1,0 +1,79 @@
+"""Typed output: the schema that a model is given, and reading its reply back into the type."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from folkmoot.agent.member import Aside
+from folkmoot.agent.reading import json_values
+from folkmoot.errors import ConfigError
+from folkmoot.values import explain
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+_MOST_CANDIDATES = 64
+
+
+def schema_of(adapter: TypeAdapter[Any]) -> dict[str, Any]:
+    """Its JSON Schema, without the title that pydantic makes up for each field, which would only cost tokens."""
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class Untitled(GenerateJsonSchema):
+        def field_title_should_be_set(self, schema: Any) -> bool:
+            return False
+
+    return adapter.json_schema(schema_generator=Untitled)
+
+
+class Output:
+    """Providers want an object at a schema's root, so anything else is wrapped as `{"value": ...}`."""
+
+    def __init__(self, annotation: Any) -> None:
+        from pydantic import PydanticUserError, TypeAdapter
+
+        try:
+            self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+            self._schema = schema_of(self._adapter)
+        except PydanticUserError:
+            raise ConfigError(f"output={annotation!r} is not a type that pydantic can read from JSON.") from None
+
+    def _is_wrapped(self, asides: Sequence[Aside]) -> bool:
+        return bool(asides) or self._schema.get("type") != "object"
+
+    def schema(self, asides: Sequence[Aside] = ()) -> dict[str, Any]:
+        """JSON mode leaves no room for a closing line, so a chat's asides become fields beside the value."""
+        if not self._is_wrapped(asides):
+            return self._schema
+        value = dict(self._schema)
+        definitions = {"$defs": value.pop("$defs")} if "$defs" in value else {}
+        fields = {"value": value} | {
+            aside.key.lower(): {"type": "string", "enum": list(aside.options), "description": aside.meaning}
+            for aside in asides
+        }
+        return {"type": "object", "properties": fields, "required": list(fields), **definitions}
+
+    def parse(self, text: str, asides: Sequence[Aside] = ()) -> tuple[Any, str, dict[str, str]]:
+        """The value, its JSON and the asides. Raises `ValueError` with what to tell the model."""
+        from pydantic import ValidationError
+
+        problems = []
+        for value, beside in islice(self._candidates(text, asides), _MOST_CANDIDATES):
+            source = json.dumps(value, ensure_ascii=False)
+            try:
+                data = self._adapter.validate_json(source)
+            except ValidationError as error:
+                problems.append(explain(error))
+            else:
+                return data, source, {one.key: str(beside[key]) for one in asides if (key := one.key.lower()) in beside}
+        raise ValueError(problems[0] if len(problems) > 1 else "it holds no valid JSON")
+
+    def _candidates(self, text: str, asides: Sequence[Aside]) -> Iterator[tuple[Any, dict[str, Any]]]:
+        for value in json_values(text):
+            if self._is_wrapped(asides) and isinstance(value, dict) and "value" in value:
+                yield value["value"], value
+            yield value, value if isinstance(value, dict) else {}
+        yield text.strip(), {}  # a bare word, for an enum

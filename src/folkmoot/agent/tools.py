@@ -1,0 +1,181 @@
+"""What a model can call: a typed function, another agent or chat, or the tools of a server."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+from folkmoot.agent.conversation import Conversation
+from folkmoot.agent.output import schema_of
+from folkmoot.errors import ConfigError
+from folkmoot.journal.scope import Scope, is_context
+from folkmoot.models.wire import ToolSpec, wire_name
+from folkmoot.values import explain, hints_of, name_of
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Tool(ABC):
+    retry_safe = False
+    needs_approval = False
+    ends_turn = False
+
+    def __init__(self, name: str, description: str, parameters: dict[str, Any]) -> None:
+        self.name = name
+        self.spec = ToolSpec(wire_name(name), description, parameters)
+
+    @abstractmethod
+    def read(self, arguments: str) -> dict[str, Any]:
+        """Check the JSON object that the model gave. A `ValueError` says what is wrong with it."""
+
+    @abstractmethod
+    async def call(self, scope: Scope, arguments: dict[str, Any]) -> Any:
+        """Return text, images, a list of both, or any value for JSON.
+
+        An exception becomes an error result for the model, unless it is a `FolkmootError`, which ends the run.
+        """
+
+
+class Toolset(ABC):
+    """Tools that are known only once a run is under way, such as a server's."""
+
+    @abstractmethod
+    async def tools(self, scope: Scope) -> Sequence[Tool]:
+        """Called on each turn. Keep a connection with `scope.journal.resource`."""
+
+
+class FunctionTool(Tool, Generic[P, T]):
+    """A function, described to the model by its signature and docstring. It can still be called as it was."""
+
+    def __init__(self, function: Callable[P, T], *, name: str | None = None, description: str | None = None) -> None:
+        from docstring_parser import parse
+
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._signature = inspect.signature(function)
+        hints = hints_of(function)
+        self._context_names = [name for name in self._signature.parameters if is_context(hints.get(name))]
+        self._adapter, schema = self._validator(hints)
+        docs = parse(inspect.getdoc(getattr(function, "func", function)) or "")
+        for parameter in docs.params:
+            if parameter.description and parameter.arg_name in schema["properties"]:
+                schema["properties"][parameter.arg_name].setdefault("description", parameter.description)
+        super().__init__(name or name_of(function), description or (docs.description or "").strip(), schema)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> FunctionTool[..., T]:
+        if instance is None:
+            return self
+        bound = FunctionTool(self._function.__get__(instance, owner), name=self.name, description=self.spec.description)
+        bound.retry_safe, bound.needs_approval = self.retry_safe, self.needs_approval
+        return bound
+
+    def _validator(self, hints: dict[str, Any]) -> tuple[TypeAdapter[Any], dict[str, Any]]:
+        """Pydantic validates a call by making it, so give it a stand-in that takes the model's parameters."""
+        from pydantic import PydanticUserError, TypeAdapter
+
+        def collect(**arguments: Any) -> dict[str, Any]:
+            return arguments
+
+        name = name_of(self._function)
+        own = [one for one in self._signature.parameters.values() if one.name not in self._context_names]
+        if loose := next((one for one in own if one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD)), None):
+            raise ConfigError(f"The tool {name} takes {loose}, which a model can't fill in. Name each parameter.")
+        collect.__signature__ = inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in own])  # type: ignore[attr-defined]
+        collect.__annotations__ = {one.name: hints.get(one.name, Any) for one in own}
+        try:
+            adapter: TypeAdapter[Any] = TypeAdapter(collect)  # type: ignore[arg-type]
+            return adapter, schema_of(adapter)
+        except PydanticUserError:
+            raise ConfigError(
+                f"The tool {name} has a parameter that a model can't give as JSON. "
+                "To hand it an object of your own, take a Context parameter and run with deps=."
+            ) from None
+
+    def read(self, arguments: str) -> dict[str, Any]:
+        from pydantic import ValidationError
+
+        try:
+            return dict(self._adapter.validate_json(arguments))
+        except ValidationError as error:
+            raise ValueError(explain(error)) from None
+
+    async def call(self, scope: Scope, arguments: dict[str, Any]) -> Any:
+        bound = self._signature.bind_partial()
+        bound.arguments.update(arguments, **dict.fromkeys(self._context_names, scope.context()))
+        return await scope.call(self._function, *bound.args, **bound.kwargs)
+
+
+class Delegation(FunctionTool[[str], Any]):
+    """An agent or chat as a tool. Its own steps are journaled, so it is always safe to enter again."""
+
+    retry_safe = True
+
+    def __init__(self, delegate: Conversation[Any]) -> None:
+        async def run(task: str) -> Any:
+            """Delegate.
+
+            Args:
+                task: What to do, with everything needed to do it. Nothing else of this conversation is passed on.
+            """
+            if not task.strip():
+                raise ValueError("the task is empty")
+            return (await delegate.run(task)).output
+
+        super().__init__(run, name=delegate.name, description=delegate.description or f"Ask {delegate.name}.")
+        self.delegate = delegate
+
+
+ToolLike = Callable[..., Any] | Tool | Toolset | Conversation[Any]
+
+
+def as_tool(given: ToolLike) -> Tool | Toolset:
+    if isinstance(given, Tool | Toolset):
+        return given
+    if isinstance(given, Conversation):
+        return Delegation(given)
+    if not callable(given):
+        raise ConfigError(f"A tool is a function, an Agent, a Chat or an MCP server, not {given!r}.")
+    return FunctionTool(given)
+
+
+@overload
+def tool(
+    function: Callable[P, T],
+    /,
+    *,
+    retry_safe: bool = False,
+    needs_approval: bool = False,
+    name: str | None = None,
+    description: str | None = None,
+) -> FunctionTool[P, T]: ...
+@overload
+def tool(
+    *, retry_safe: bool = False, needs_approval: bool = False, name: str | None = None, description: str | None = None
+) -> Callable[[Callable[P, T]], FunctionTool[P, T]]: ...
+def tool(
+    function: Any = None,
+    /,
+    *,
+    retry_safe: bool = False,
+    needs_approval: bool = False,
+    name: str | None = None,
+    description: str | None = None,
+) -> Any:
+    """Set a tool's options. `retry_safe` lets it run again after a crash; `needs_approval` asks a person first."""
+
+    def decorate(function: Callable[P, T]) -> FunctionTool[P, T]:
+        made = FunctionTool(function, name=name, description=description)
+        made.retry_safe, made.needs_approval = retry_safe, needs_approval
+        return made
+
+    return decorate if function is None else decorate(function)

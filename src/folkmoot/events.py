@@ -1,0 +1,226 @@
+"""What happens in a run. The journal stores these, and streams, the CLI, traces and totals all read them.
+
+`step` places an event in the call tree: "3.0" is the first call within step "3", and "" is the run itself.
+A stored field may gain siblings with defaults, but is never renamed or removed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from folkmoot.messages import Image, Message
+from folkmoot.result import Agreement, Question, Reason, Result
+from folkmoot.usage import Tokens, Usage
+
+
+@dataclass(slots=True)
+class Event:
+    """`origin` names the nested runs that it came from, outermost first. `seq` is its place in the journal, from 1."""
+
+    kind: ClassVar[str]
+    step: str
+    at: float = field(default=0, kw_only=True, compare=False, repr=False)
+    seq: int = field(default=0, kw_only=True, compare=False, repr=False)
+    origin: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
+    replayed: bool = field(default=False, kw_only=True, compare=False, repr=False)
+
+
+@dataclass(slots=True)
+class RunStarted(Event):
+    """An agent, chat, graph or step began. The outermost one says so again each time it is resumed.
+
+    Only the outermost has what it takes to resume: its `input`, and the `source` that the CLI or server loaded.
+    """
+
+    kind = "run"
+    name: str
+    of: str
+    fingerprint: str
+    budget: dict[str, Any] | None = None
+    input: dict[str, Any] | None = None
+    source: dict[str, Any] | None = None
+    edges: dict[str, list[str]] | None = None
+
+
+@dataclass(slots=True)
+class RunEnded(Event):
+    kind = "end"
+    reason: Reason
+    by: str | None = None
+    output: Any = None
+    agreement: Agreement | None = None
+    error: str = ""
+
+
+@dataclass(slots=True)
+class TurnStarted(Event):
+    kind = "turn"
+    speaker: str
+    why: str
+
+
+@dataclass(slots=True)
+class Said(Event):
+    """A message entered a transcript. `turn` counts members' turns, and is 0 for the task and a supervisor's words."""
+
+    kind = "said"
+    speaker: str
+    text: str
+    turn: int = 0
+    data: Any = None
+    images: tuple[Image, ...] = ()
+
+    @property
+    def message(self) -> Message:
+        return Message(self.speaker, self.text, self.data, self.images)
+
+
+@dataclass(slots=True)
+class CallStarted(Event):
+    """A request is about to be sent. It stands at this worst case, in tokens and dollars, until it ends."""
+
+    kind = "call"
+    agent: str
+    model: str
+    fingerprint: str
+    input: int
+    cap: int
+    usd: float | None = None
+
+
+@dataclass(slots=True)
+class CallEnded(Event):
+    """With an `error` it is spend only, and a resumed run asks again. A tool call is its id, name and arguments."""
+
+    kind = "reply"
+    tokens: Tokens
+    usd: float | None = None
+    estimated: bool = False
+    text: str = ""
+    tool_calls: tuple[tuple[str, str, str], ...] = ()
+    native: Any = None
+    error: str = ""
+
+
+@dataclass(slots=True)
+class ToolStarted(Event):
+    """`attempt` rises each time that the tool is entered again."""
+
+    kind = "tool"
+    agent: str
+    name: str
+    arguments: str
+    attempt: int = 1
+
+
+@dataclass(slots=True)
+class ToolEnded(Event):
+    """An `unwound` tool was left by a budget stop or a pause within it, and is entered again on resume."""
+
+    kind = "result"
+    text: str
+    outcome: Literal["ok", "error", "unwound"] = "ok"
+    images: tuple[Image, ...] = ()
+
+
+@dataclass(slots=True)
+class Asked(Event):
+    kind = "asked"
+    question: Question
+
+
+@dataclass(slots=True)
+class Answered(Event):
+    kind = "answered"
+    answer: str
+
+
+@dataclass(slots=True)
+class Trimmed(Event):
+    """An agent's view was cut to fit its model. The transcript stays whole.
+
+    The `dropped` oldest messages, bar the task, gave way to `note`. If `clip` is set, the rest were cut to that size.
+    """
+
+    kind = "trimmed"
+    agent: str
+    dropped: int
+    note: str
+    clip: int | None = None
+
+
+@dataclass(slots=True)
+class Notice(Event):
+    """Something the user may want to know, such as a fallback. `code` is stable."""
+
+    kind = "notice"
+    code: str
+    text: str
+
+
+@dataclass(slots=True)
+class Recorded(Event):
+    """A value that could differ on replay, such as what a function member said."""
+
+    kind = "value"
+    name: str
+    fingerprint: str
+    value: Any = None
+
+
+@dataclass(slots=True)
+class Caught(Event):
+    """The step failed and its caller carried on, so it replays as this error. None takes that back."""
+
+    kind = "caught"
+    fingerprint: str
+    error: dict[str, Any] | None = None
+
+
+@dataclass(slots=True)
+class Lent(Event):
+    """Part of the budget went to another process. It counts as spent until it is `Repaid`."""
+
+    kind = "lent"
+    allowance: Usage
+
+
+@dataclass(slots=True)
+class Repaid(Event):
+    kind = "repaid"
+    usage: Usage
+
+
+@dataclass(slots=True)
+class Forked(Event):
+    """The entries before this one were copied from another run, which paid for them."""
+
+    kind = "forked"
+    run_id: str
+    turn: int
+
+
+@dataclass(slots=True)
+class Token(Event):
+    """A piece of a reply as it arrives. Never stored."""
+
+    kind = "token"
+    speaker: str
+    text: str
+
+
+@dataclass(slots=True)
+class Finished(Event):
+    """The last event of a stream. Never stored."""
+
+    kind = "finished"
+    result: Result[Any]
+
+
+def parent_of(step: str) -> str:
+    return step.rpartition(".")[0]
+
+
+def within(step: str, outer: str) -> bool:
+    return not outer or step == outer or step.startswith(outer + ".")

@@ -1,0 +1,292 @@
+"""The one path of every model call: look in the journal, reserve budget, record, call, record, settle.
+
+Only this module retries, so the budget sees every attempt.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from folkmoot import loops
+from folkmoot.budget import Hold, wait_for_room
+from folkmoot.errors import BudgetExceeded, ConfigError, ModelError
+from folkmoot.events import CallEnded, CallStarted, Notice, Token
+from folkmoot.journal.faults import describe
+from folkmoot.journal.log import spend
+from folkmoot.journal.prompt import Prompt
+from folkmoot.journal.scope import Scope
+from folkmoot.messages import encodable
+from folkmoot.models import Item, Model, Reply, ToolCall
+from folkmoot.usage import Tokens, Usage
+
+FIRST_BACKOFF_SECONDS = 0.5
+LONGEST_WAIT_SECONDS = 60
+
+_NEEDS = {"function_calling": "has tools", "vision": "was given an image"}
+
+
+class Called(NamedTuple):
+    """A reply, as the item that continues the prompt, and what it cost when it was made."""
+
+    item: Item
+    tokens: Tokens
+    usd: float | None
+
+
+def _with_fallbacks(model: Model) -> Iterator[Model]:
+    yield model
+    for fallback in model.fallback:
+        yield from _with_fallbacks(fallback)
+
+
+def check_model(model: Model, *, needs_price: bool) -> list[str | None]:
+    """Refuse a model that lacks its key, its extra or a needed price. Return the secrets to keep out of errors."""
+    secrets: list[str | None] = []
+    for one in _with_fallbacks(model):
+        secrets += [one.api_key, *one.adapter.secrets, *one.extra_headers.values()]
+        if needs_price and one.price_at(0) is None:
+            raise ConfigError(
+                f'A dollar limit needs a price, and none is known for "{one.name}". '
+                "Give it one with price=(input, output), in dollars per million tokens, or limit tokens instead."
+            )
+    return secrets
+
+
+def require(agent: str, model: Model, capability: str) -> None:
+    for one in _with_fallbacks(model):
+        if not one.can(capability):
+            raise ConfigError(
+                f'"{agent}" {_NEEDS[capability]}, but its model "{one.name}" lacks the {capability} capability. '
+                f'Choose another model or, if this one has it, set capabilities={{"{capability}": True}}.'
+            )
+
+
+def is_answered(scope: Scope, step: str) -> bool:
+    return bool((ended := scope.journal.find(CallEnded, step)) and not ended.error)
+
+
+async def call_model(
+    scope: Scope, step: str, agent: str, model: Model, prompt: Prompt, accept: Callable[[Item], object] | None = None
+) -> Called:
+    """Ask `model`, or replay its answer. If `accept` raises `ModelError`, the reply is spend only."""
+    journal, mark = scope.journal, prompt.fingerprint(model)
+    if not is_answered(scope, step):
+        journal.hide(check_model(model, needs_price=any("usd" in account.limits for account in scope.accounts)))
+        if prompt.tools:
+            require(agent, model, "function_calling")
+        if prompt.has_images:
+            require(agent, model, "vision")
+        await _Call(scope, step, agent, prompt, mark, accept).make(model)
+    started, ended = journal.find(CallStarted, step), journal.find(CallEnded, step)
+    assert started and ended
+    if started.fingerprint != mark:
+        raise journal.mismatch(step, f'the request of "{agent}"')
+    if not ended.estimated and ended.tokens.input:
+        journal.token_counts[prompt.key(started.model)] = ended.tokens.input
+    return Called(_as_item(ended, started.model), ended.tokens, ended.usd)
+
+
+def _as_item(ended: CallEnded, model: str) -> Item:
+    calls = tuple(ToolCall(*call) for call in ended.tool_calls)
+    return Item("assistant", ended.text, tool_calls=calls, native=ended.native, made_by=model)
+
+
+class _Plan(NamedTuple):
+    """What one attempt may use. `cap` is None when none is sent, and `squeezed` is set when the budget lowered it."""
+
+    worst: Tokens
+    usd: float | None
+    cap: int | None
+    squeezed: BudgetExceeded | None
+
+
+@dataclass(slots=True)
+class _Call:
+    scope: Scope
+    step: str
+    agent: str
+    prompt: Prompt
+    fingerprint: str
+    accept: Callable[[Item], object] | None
+
+    async def make(self, first: Model) -> None:
+        *earlier, last = _with_fallbacks(first)
+        for model in earlier:
+            try:
+                return await self._with_retries(model)
+            except ModelError as error:
+                if error.code == "overflow":  # the caller can trim
+                    raise
+                self._notice("fallback", f"{error} Trying the next model.")
+        return await self._with_retries(last)
+
+    async def _with_retries(self, model: Model) -> None:
+        await model.adapter.prepare()
+        for retries_done in range(model.retries + 1):
+            try:
+                async with await _slot(model):
+                    return await self._attempt(model)
+            except ModelError as error:
+                wait = error.retry_after or FIRST_BACKOFF_SECONDS * 2**retries_done * random.uniform(0.5, 1)
+                if not error.retry or retries_done == model.retries or (error.retry_after or 0) > LONGEST_WAIT_SECONDS:
+                    raise
+            await asyncio.sleep(min(wait, LONGEST_WAIT_SECONDS))
+        return None
+
+    async def _plan(self, model: Model) -> _Plan:
+        accounts, adapter = self.scope.accounts, model.adapter
+        asked = self.prompt.max_output_tokens or model.max_output_tokens
+        output = asked or adapter.default_output_tokens
+        bound = self.prompt.bound(model, self.scope.journal.token_counts).total
+
+        def worst(output: int) -> Usage:
+            price = model.price_at(bound)
+            return spend(Tokens(bound, output), price.at_most(bound, output) if price else None)
+
+        def shortage(output: int) -> BudgetExceeded | None:
+            want = worst(output)
+            return next((one.exceeded(name) for one in accounts if (name := one.short_of(want))), None)
+
+        squeezed = shortage(output) if accounts else None
+        if squeezed:
+            if squeezed.limit in ("tokens", "usd"):
+                bound = await count_tokens(self.scope, model, self.prompt) or bound
+            await wait_for_room(accounts, worst(output))
+            squeezed = shortage(output)
+        if squeezed:
+            floor = min(adapter.min_output_tokens, output)
+            if exhausted := shortage(floor):
+                raise exhausted
+            while floor < output:  # the largest cap that fits
+                middle = (floor + output + 1) // 2
+                floor, output = (floor, middle - 1) if shortage(middle) else (middle, output)
+        cap = output if asked or self._is_metered else None
+        return _Plan(Tokens(bound, output), worst(output).usd, cap, squeezed)
+
+    @property
+    def _is_metered(self) -> bool:
+        return any("tokens" in account.limits or "usd" in account.limits for account in self.scope.accounts)
+
+    async def _attempt(self, model: Model) -> None:
+        journal, plan = self.scope.journal, await self._plan(model)
+        hold = Hold(self.scope.accounts, spend(plan.worst, plan.usd))
+        ended = CallEnded(self.step, Tokens(), 0.0)
+        try:
+            await journal.commit(
+                CallStarted(self.step, self.agent, model.name, self.fingerprint, *plan.worst[:2], plan.usd)
+            )
+            ended = CallEnded(self.step, plan.worst, plan.usd, estimated=True)
+            try:
+                reply = await self._send(model, plan)
+            except ModelError as error:
+                if not error.billed:
+                    ended = CallEnded(self.step, Tokens(), 0.0)
+                raise
+            if reply.tokens:
+                price = model.price_at(reply.tokens.input)
+                ended = CallEnded(self.step, reply.tokens, price.of(reply.tokens) if price else None)
+            ended.text, ended.native = encodable(reply.text), reply.native
+            ended.tool_calls = tuple((c.id, encodable(c.name), encodable(c.arguments)) for c in reply.tool_calls)
+            self._judge(model, plan, reply, _as_item(ended, model.name))
+        except BaseException as error:
+            if isinstance(error, ModelError):
+                error.args = (journal.redact(f'"{self.agent}" got no answer from {model.name}. {error}'),)
+                error.__cause__, error.__suppress_context__ = None, True  # the SDK's own error may hold the key
+            ended.error = journal.redact(describe(error))
+            ended.text, ended.tool_calls, ended.native = "", (), None
+            raise
+        finally:
+            hold.settle(spend(ended.tokens, ended.usd))
+            journal.add(ended)
+        await journal.commit()
+        if self._is_metered and (billed := sum(ended.tokens[:2])) > (reserved := sum(plan.worst[:2])):
+            raise BudgetExceeded(
+                f'{model.name} billed {billed:,} tokens for a call by "{self.agent}" that should have taken at most '
+                f"{reserved:,}, so the budget can't be kept. Its server ignores the output cap or adds to the prompt: "
+                "check the model's profile, then resume.",
+                "tokens",
+            )
+
+    async def _send(self, model: Model, plan: _Plan) -> Reply:
+        journal = self.scope.journal
+        origin, chunks, size = journal.origin(self.step), 0, 0
+
+        def on_text(text: str) -> None:
+            nonlocal chunks, size
+            clock.reschedule(journal.loop.time() + model.timeout)
+            if text:
+                chunks, size = chunks + 1, size + len(text)
+                # We have no tokenizer, so cut only what is surely too long: by its chunks, or by sheer size.
+                if max(min(chunks, size / 2), size / 16) > (plan.cap or math.inf):
+                    raise _RanPastCap
+                journal.tell(Token(self.step, self.agent, encodable(text), at=time.time(), origin=origin))
+
+        try:
+            async with asyncio.timeout(model.timeout) as clock:
+                return await model.complete(
+                    self.prompt.request(model, plan.cap), on_text if journal.listeners else None
+                )
+        except TimeoutError:
+            message = f"Nothing came for {model.timeout:g} seconds. Resume to try again, or raise the model's timeout."
+            raise ModelError(message, "timeout", retry=True, billed=True) from None
+        except _RanPastCap:
+            message = (
+                f"Its server ignored the output cap of {plan.cap:,} tokens, so we cut the reply. Check its profile."
+            )
+            if self._is_metered:
+                raise BudgetExceeded(f'"{self.agent}" got no answer from {model.name}. {message}', "tokens") from None
+            raise ModelError(message, "cut-off", billed=True) from None
+
+    def _judge(self, model: Model, plan: _Plan, reply: Reply, item: Item) -> None:
+        """Raise if the reply, though paid for, is no answer."""
+        if reply.finish == "refused":
+            raise ModelError(f"It refused: {reply.text} Reword the task, or use another model.", "refused", billed=True)
+        if reply.finish == "failed":
+            raise ModelError(f"Its reply failed: {reply.text} Resume to try again.", retry=True, billed=True)
+        if reply.finish == "length":
+            if plan.squeezed:
+                raise plan.squeezed
+            chosen = self.prompt.max_output_tokens or model.max_output_tokens
+            if not chosen or reply.tool_calls or not reply.text.strip():
+                message = "Its reply was cut off at the output cap. Raise the model's max_output_tokens, then resume."
+                raise ModelError(message, "cut-off", billed=True)
+            self._notice("cut-off", f'The reply of "{self.agent}" ends at its cap of {chosen:,} tokens.')
+        if self.accept:
+            self.accept(item)
+
+    def _notice(self, code: str, text: str) -> None:
+        self.scope.journal.add(Notice(self.step, code, text))
+
+
+class _RanPastCap(Exception):
+    pass
+
+
+async def count_tokens(scope: Scope, model: Model, prompt: Prompt) -> int | None:
+    """The provider's exact count, where it has one. Without it the bound still holds, so a failure is no error."""
+    counts, key = scope.journal.token_counts, prompt.key(model.name)
+    if key not in counts:
+        await model.adapter.prepare()
+        try:
+            async with asyncio.timeout(model.timeout):
+                count = await model.count_tokens(prompt.request(model, None))
+        except (ModelError, TimeoutError):
+            return None
+        if count:
+            counts[key] = count
+    return counts.get(key)
+
+
+async def _slot(model: Model) -> AbstractAsyncContextManager[Any]:
+    if not model.concurrency:
+        return nullcontext()
+    key = ("slots", model.name, model.base_url, model.concurrency)
+    return await loops.per_loop(key, partial(asyncio.Semaphore, model.concurrency))

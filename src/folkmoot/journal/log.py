@@ -1,0 +1,190 @@
+"""A run's events, indexed by step, and everything that is worked out from them: usage, transcript, open questions."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from typing import Any, TypeVar, cast
+
+from folkmoot.errors import StoreError
+from folkmoot.events import (
+    Answered,
+    Asked,
+    CallEnded,
+    CallStarted,
+    Event,
+    Forked,
+    Lent,
+    Repaid,
+    RunEnded,
+    RunStarted,
+    Said,
+    ToolStarted,
+    parent_of,
+)
+from folkmoot.journal.codec import Codec, blobs_in
+from folkmoot.messages import Image, Message
+from folkmoot.result import Question, Result, Stop
+from folkmoot.store import RunInfo, Store
+from folkmoot.usage import Tokens, Usage
+
+E = TypeVar("E", bound=Event)
+
+CONVERSATIONS = ("agent", "chat")
+
+
+class Log:
+    def __init__(self, store: Store, info: RunInfo) -> None:
+        self.store = store
+        self.info = info
+        self.events: list[Event] = []
+        self._codec = Codec()
+        self._latest: dict[tuple[str, str], Event] = {}
+        self._under: dict[str, list[Event]] = defaultdict(list, {"": self.events})
+        self._origins: dict[str, tuple[str, ...]] = {"": ()}
+        self._attempts: list[int] = []  # the seq at which each began
+        self._inherited = 0  # how many entries a fork copied
+
+    async def refresh(self) -> list[Event]:
+        """Read, and return, what the store has gained."""
+        known = len(self.events)
+        for row in await self.store.read(self.info, known):
+            for digest in blobs_in(row):
+                self._codec.blobs[digest] = await self.store.blob(self.info, digest)
+            try:
+                event = self._codec.decode(row)
+            except (ValueError, LookupError, TypeError) as error:
+                raise StoreError(
+                    f'Entry {row.seq} of the run "{self.info.id}" in {self.store} is damaged. Restore a backup.'
+                ) from error
+            self._index(event)
+        return self.events[known:]
+
+    def _index(self, event: Event) -> None:
+        self.events.append(event)
+        self._latest[event.kind, event.step] = event
+        step = event.step
+        if isinstance(event, RunStarted):
+            if step:
+                self._origins[step] = (*self.origin(parent_of(step)), event.name)
+            else:
+                self._attempts.append(event.seq)
+        elif isinstance(event, Forked):
+            self._inherited = event.seq
+        event.origin = self.origin(step)
+        while step:
+            self._under[step].append(event)
+            step = parent_of(step)
+
+    def origin(self, step: str) -> tuple[str, ...]:
+        while step not in self._origins:
+            step = parent_of(step)
+        return self._origins[step]
+
+    def find(self, kind: type[E], step: str) -> E | None:
+        """The latest event of this kind at `step`."""
+        return cast("E | None", self._latest.get((kind.kind, step)))
+
+    def under(self, step: str) -> list[Event]:
+        return self._under.get(step, [])
+
+    def usage(self, step: str = "", *, in_flight: bool = True) -> Usage:
+        """What `step` has spent. A call with no end stands at its worst case, unless `in_flight` leaves those out."""
+        total = Usage()
+        unsettled: dict[str, CallStarted] = {}
+        loans: dict[str, Usage] = {}
+        for event in self.under(step):
+            if event.seq <= self._inherited:
+                continue
+            if isinstance(event, CallStarted):
+                if lost := unsettled.get(event.step):
+                    _add_call(total, lost, None)
+                unsettled[event.step] = event
+            elif isinstance(event, CallEnded) and (call := unsettled.pop(event.step, None)):
+                _add_call(total, call, event)
+            elif isinstance(event, ToolStarted) and event.attempt == 1:
+                total.tool_calls += 1
+                total.by_agent.setdefault(event.agent, Usage()).tool_calls += 1
+            elif isinstance(event, Lent) and in_flight:
+                loans[event.step] = event.allowance
+            elif isinstance(event, Repaid):
+                loans[event.step] = event.usage
+        for call in unsettled.values() if in_flight else ():
+            _add_call(total, call, None)
+        for loan in loans.values():
+            total.add(loan)
+        return total
+
+    def seconds(self, step: str) -> float:
+        """How long `step` has run: within each attempt, from its first entry to its last."""
+        spans: dict[int, list[float]] = defaultdict(list)
+        for event in self.under(step):
+            if event.seq > self._inherited:
+                spans[bisect_right(self._attempts, event.seq)].append(event.at)
+        return sum(times[-1] - times[0] for times in spans.values())
+
+    def said(self, step: str = "") -> list[Said]:
+        """The messages of the outermost conversations in `step`, in the order of the journal."""
+        return [
+            event
+            for event in self.under(step)
+            if isinstance(event, Said) and self.find(Said, event.step) is event and self._is_outermost(event, step)
+        ]
+
+    def _is_outermost(self, said: Said, step: str) -> bool:
+        outer = parent_of(said.step)
+        while len(outer) > len(step):
+            outer = parent_of(outer)
+            if (run := self.find(RunStarted, outer)) and run.of in CONVERSATIONS:
+                return False
+        return True
+
+    def messages(self, step: str = "") -> list[Message]:
+        """The transcript. Parallel branches come in the order they were called, however they were scheduled."""
+        started = self.find(RunStarted, step)
+        history = (started.input or {}).get("history", ()) if started else ()
+        said = sorted(self.said(step), key=lambda event: _call_order(parent_of(event.step)))
+        return [*map(message_from, history), *(event.message for event in said)]
+
+    def pending(self, step: str = "") -> list[Question]:
+        asked = {event.step: event.question for event in self.under(step) if isinstance(event, Asked)}
+        return [question for step, question in asked.items() if not self.find(Answered, step)]
+
+    @property
+    def ended(self) -> RunEnded | None:
+        """How the latest attempt ended, if it has."""
+        ended = self.find(RunEnded, "")
+        return ended if ended and ended.seq > max(self._attempts[-1], self._inherited) else None
+
+    def result(self) -> Result[Any]:
+        """The run as stored, with values as plain JSON. One that has no ending reads as cancelled."""
+        ended = self.ended or RunEnded("", "cancelled")
+        stop = Stop(ended.reason, ended.by)
+        return Result(ended.output, self.messages(), stop, self.usage(), self.info.id, self.pending(), ended.agreement)
+
+
+def message_from(stored: dict[str, Any]) -> Message:
+    images = tuple(Image(**image) for image in stored.get("images", ()))
+    return Message(stored["speaker"], stored["text"], stored.get("data"), images)
+
+
+def spend(tokens: Tokens, usd: float | None, estimated: bool = False) -> Usage:
+    """The usage of one request."""
+    total = tokens.input + tokens.output
+    return Usage(1, total, usd, tokens.input, tokens.output, tokens.cached, tokens.reasoning, estimated=estimated)
+
+
+def _add_call(total: Usage, call: CallStarted, end: CallEnded | None) -> None:
+    usage = spend(end.tokens, end.usd, end.estimated) if end else spend(Tokens(call.input, call.cap), call.usd, True)
+    total.add(usage)
+    for parts, name in ((total.by_agent, call.agent), (total.by_model, call.model)):
+        (parts.get(name) or parts.setdefault(name, Usage())).add(usage)
+
+
+def _call_order(step: str) -> list[float]:
+    order: list[float] = []
+    for part in step.split(".") if step else ():
+        if not part.isdigit():  # called from a task of its own, so it has no position
+            return [*order, float("inf")]
+        order.append(int(part))
+    return order

@@ -1,0 +1,67 @@
+"""What a run gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Literal, TypeVar
+
+from folkmoot.messages import Message
+from folkmoot.usage import Usage
+from folkmoot.values import plain
+
+T = TypeVar("T")
+
+Reason = Literal[
+    "done", "consensus", "max_turns", "max_rounds", "stalled", "dead_end", "budget", "waiting", "cancelled", "failed"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Why a run ended. `by` names the member that ended it, or the limit that ran out."""
+
+    reason: Reason
+    by: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """What a paused run waits for. Answer it with `answers={question.id: ...}`.
+
+    `about` is the human member, the tool or the chat. If there are `options`, the answer must be one of them.
+    """
+
+    id: str
+    kind: Literal["message", "speaker", "approval", "in_doubt"]
+    about: str
+    prompt: str
+    options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Agreement:
+    """Where a discussion stands. Until it is `reached`, `answer` is only the leading proposal."""
+
+    reached: bool
+    answer: Any
+    agreed: tuple[str, ...]
+    objections: dict[str, str]
+
+    def stored(self) -> Agreement:
+        return replace(self, answer=plain(self.answer))
+
+
+@dataclass(slots=True)
+class Result(Generic[T]):
+    output: T
+    messages: list[Message]
+    stop: Stop
+    usage: Usage
+    run_id: str
+    pending: list[Question] = field(default_factory=list)
+    agreement: Agreement | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same fields as plain JSON values."""
+        fields: dict[str, Any] = plain(self)
+        return fields

@@ -1,0 +1,63 @@
+"""Conditions that end a chat. Combine them with `|` and `&`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from folkmoot.chat.consensus import Matching, Voting
+from folkmoot.chat.floor import Floor
+from folkmoot.chat.rules import Condition
+from folkmoot.chat.says import Says
+from folkmoot.chat.stalled import Stalled
+from folkmoot.errors import ConfigError, require_count
+from folkmoot.events import Recorded
+from folkmoot.journal.scope import Scope
+from folkmoot.messages import Message
+from folkmoot.result import Stop
+from folkmoot.values import name_of
+
+__all__ = ["consensus", "says", "stalled", "when"]
+
+
+def says(word: str, by: Any = None) -> Condition:
+    """A member, or the one named in `by`, says `word`: whole, in that letter case, and in its final text."""
+    if not isinstance(word, str) or not word.strip():
+        raise ConfigError(f"stop.says needs a word, not {word!r}.")
+    return Says(word.strip(), by)
+
+
+def consensus(key: Callable[[Message], Any] | str | None = None, quorum: float = 1.0) -> Condition:
+    """A quorum agrees: a share of the members up to 1.0, or a count from 2.
+
+    With `key`, their latest answers must match. It is a function of a message, or the name of a field of its data
+    ("text" for the text). Without it, members vote on a proposal within their ordinary turns.
+    """
+    return Voting(quorum) if key is None else Matching(quorum, key)
+
+
+def stalled(turns: int = 3) -> Condition:
+    """`turns` turns in a row, and at least a round, have only repeated recent ones or traded courtesies."""
+    require_count("stop.stalled's turns", turns)
+    return Stalled(turns)
+
+
+def when(predicate: Callable[[list[Message]], object]) -> Condition:
+    """`predicate(messages)`, sync or async, is true after a turn."""
+    if not callable(predicate):
+        raise ConfigError(f"stop.when needs a function of the messages, not {predicate!r}.")
+    return _When(predicate)
+
+
+@dataclass(eq=False)
+class _When(Condition):
+    predicate: Callable[[list[Message]], object]
+
+    async def met(self, floor: Floor, scope: Scope) -> Stop | None:
+        # Only a yes needs recording: after a no, the next turn's entry shows that the chat went on.
+        if not scope.journal.find(Recorded, scope.step):
+            if not await scope.enter(lambda inner: inner.call(self.predicate, list(floor.messages))):
+                return None
+            scope.journal.add(Recorded(scope.step, name_of(self.predicate), "", True))
+        return Stop("done", floor.last.speaker if floor.last else None)
