@@ -43,6 +43,7 @@ class Adapter:
     url: str = ""
     secrets: tuple[str, ...] = ()  # blanked out of every error
 
+    reasons = False  # whether part of the output cap goes to thinking
     min_output_tokens = 1  # the smallest cap that the provider takes
     default_output_tokens = 4096  # the cap under a budget; more for a model that reasons
 

@@ -88,7 +88,11 @@ class Anthropic(SdkAdapter):
         if (effort := self.model.reasoning_effort) == "none":
             body["thinking"] = {"type": "disabled"}
         elif effort and self._budgeted:
-            body["thinking"] = {"type": "enabled", "budget_tokens": max(1024, min(_THINKING_BUDGETS[effort], cap // 2))}
+            if cap >= self.min_output_tokens:  # a smaller one leaves no room to think
+                body["thinking"] = {
+                    "type": "enabled",
+                    "budget_tokens": max(1024, min(_THINKING_BUDGETS[effort], cap // 2)),
+                }
         elif effort:
             body["thinking"] = {"type": "adaptive"}
             body.setdefault("output_config", {})["effort"] = effort

@@ -11,7 +11,7 @@ from typing import Any
 
 from folkmoot.errors import ConfigError, require_count, suggest
 from folkmoot.models.adapter import Adapter, adapter_for
-from folkmoot.models.settings import check_extra_body
+from folkmoot.models.settings import check_extra_body, require_type
 from folkmoot.models.wire import OnText, Reply, Request
 from folkmoot.usage import Price
 
@@ -43,6 +43,16 @@ class Model:
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ConfigError(f'A model is a Model or a name such as "openai:gpt-4o-mini" or "local", not {name!r}.')
+        texts = {"base_url": base_url, "api_key": api_key, "reasoning_effort": reasoning_effort}
+        mappings = {"capabilities": capabilities, "extra_body": extra_body, "extra_headers": extra_headers}
+        require_type(texts, str, "text")
+        require_type(mappings, Mapping, "a mapping")
+        require_type({"temperature": temperature, "timeout": timeout}, (int, float), "a number")
+        require_type(capabilities or {}, bool, "True or False")
+        if not (price is None or isinstance(price, Price) or (isinstance(price, tuple | list) and len(price) == 2)):
+            raise ConfigError(
+                f"price must be (input, output) in dollars per million tokens, or a Price, not {price!r}."
+            )
         for capability in capabilities or ():
             if capability not in CAPABILITIES:
                 raise ConfigError(f'"{capability}" is not a capability. {suggest(capability, CAPABILITIES)}')
@@ -51,7 +61,7 @@ class Model:
             if count is not None:
                 require_count(setting, count)
         require_count("retries", retries, least=0)
-        if not timeout > 0:
+        if timeout is None or not timeout > 0:
             raise ConfigError(f"timeout must be more than 0 seconds, not {timeout!r}.")
         check_extra_body(extra_body or {})
         self.name = name.strip()

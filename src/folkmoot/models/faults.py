@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import math
 import re
+import textwrap
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,7 +17,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from folkmoot.errors import ModelError, ModelFault
-from folkmoot.messages import clip, encodable
+from folkmoot.messages import encodable
 
 _OVERFLOW = (
     r"context_length_exceeded|exceed_context_size|prompt is too long|exceeds the maximum number of tokens"
@@ -29,6 +30,7 @@ _BILLING = (
 )
 _AUTH = r"API_KEY_INVALID|invalid_api_key|authentication_error"
 _REFUSED = r"content_filter|content_policy_violation|invalid_prompt"
+_NEVER_OPENED = ("ClientConnectorError", "ConnectionTimeoutError", "InvalidURL", "ConnectError", "ConnectTimeout")
 
 _NEXT_STEP: dict[ModelFault, str] = {
     "auth": "Check the API key, and that it may use this model.",
@@ -57,7 +59,11 @@ def provider_error(body: Any, status: int | None = None, headers: Mapping[str, s
     if code != "billing" and headers.get("x-should-retry") in ("true", "false"):
         retry = headers["x-should-retry"] == "true"
     opening = f"The provider answered HTTP {status}" if status else "The provider's reply held an error"
-    reason = clip(encodable(" ".join(str(message).split())), 2000).rstrip(".") or "no reason given"
+    # Only whole words are dropped: half a key would slip past redaction.
+    reason = (
+        textwrap.shorten(encodable(str(message)), 2000, break_on_hyphens=False, break_long_words=False).rstrip(".")
+        or "no reason given"
+    )
     # A gateway that gave up waiting can't tell whether the model behind it went on to answer.
     billed = status in (None, 504, 524)
     return ModelError(f"{opening}: {reason}. {_NEXT_STEP[code]}", code, retry=retry, retry_after=wait, billed=billed)
@@ -110,13 +116,13 @@ def _wait(headers: Mapping[str, str], said: str) -> float | None:
 
 def connection_error(error: BaseException, host: str) -> ModelError:
     """The error for a failed exchange. Only one that never connected is sure to have cost nothing."""
-    # The SDKs' aiohttp transport calls a dropped connection a ConnectTimeout, so that name proves nothing.
-    never_opened = {"ClientConnectorError", "ConnectionTimeoutError", "ConnectError", "InvalidURL"}
     causes = [error]
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
         causes.append(cause)
     reason = next((str(cause) for cause in reversed(causes) if str(cause)), type(error).__name__).rstrip(".")
-    if any(kind.__name__ in never_opened for cause in causes for kind in type(cause).__mro__):
+    # Only the socket library's own error will do: the SDKs report a dropped connection as a failure to connect.
+    root = next((cause for cause in causes if type(cause).__module__.startswith(("aiohttp", "httpcore"))), None)
+    if any(kind.__name__ in _NEVER_OPENED for kind in type(root).__mro__):
         step = "Check the base URL, the network, and that the server is running."
         return ModelError(f"Can't connect to {host}: {reason}. {step}", "connection", retry=True)
     message = f"The connection to {host} broke: {reason}. {_NEXT_STEP['server']}"

@@ -82,7 +82,7 @@ class Ollama(Remote):
                 self.url,
                 verify=ssl_context(),
                 limits=httpx.Limits(max_connections=None),
-                event_hooks={"response": [raise_for_status]},
+                event_hooks={"response": [raise_for_status, _split_at_newlines_only]},
             )
             client._client.headers.pop("authorization", None)  # the SDK sends OLLAMA_API_KEY to any host
             return client
@@ -110,10 +110,25 @@ class Ollama(Remote):
             raise connection_error(error, self.host) from None
 
 
+async def _split_at_newlines_only(response: Any) -> None:
+    """The SDK parses each line that httpx gives it, and httpx also ends a line at U+0085, which a model may write."""
+
+    async def lines() -> AsyncGenerator[bytes, None]:
+        rest = b""
+        async for chunk in response.aiter_bytes():
+            *whole, rest = (rest + chunk).split(b"\n")
+            for line in whole:
+                yield line
+        if rest:
+            yield rest
+
+    response.aiter_lines = lines
+
+
 def _message(item: Item) -> Json:
     if item.call:
         return {"role": "tool", "tool_name": item.call.name, "content": result_text(item)}
-    message: Json = {"role": item.role, "content": item.text}
+    message: Json = {"role": item.role, "content": item.text if item.text.strip() else ""}
     if item.images:
         message["images"] = [image.base64 for image in item.images]
     if item.tool_calls:

@@ -7,17 +7,19 @@ it. A `base_url` in code or in a team file gets no key but the `api_key` beside 
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from folkmoot.errors import ConfigError, ModelError
+from folkmoot.messages import encodable
 from folkmoot.models import known
 from folkmoot.models.adapter import Adapter
 from folkmoot.models.faults import reading_reply
@@ -85,6 +87,9 @@ class Remote(Adapter):
 
     def _check_headers(self) -> None:
         headers = self.model.extra_headers
+        for name in headers:
+            if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+                raise ConfigError(f"{name!r} can't be a header's name. Use letters, digits and hyphens.")
         for what, value in {"API key": self.key, **headers}.items():
             if not isinstance(value, str) or not (value.isascii() and value.isprintable()):
                 raise ConfigError(f'The {what} of "{self.model.name}" must be one line of ASCII text. Copy it again.')
@@ -133,7 +138,10 @@ class Remote(Adapter):
                 raise ModelError(f"{error} No key was sent: a base_url needs its own api_key.", "auth") from None
             raise
         with reading_reply():
-            return reader.reply()
+            reply = reader.reply()
+        if reply.native:  # it will be sent again, and a lone surrogate in it could not be
+            reply = replace(reply, native=json.loads(encodable(json.dumps(reply.native, ensure_ascii=False))))
+        return reply
 
 
 def _is_secret(header: str) -> bool:
@@ -150,7 +158,7 @@ def _host(url: str, model: Model) -> str:
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and not parts.query and url.isprintable():
-            return f"{parts.hostname}:{parts.port}" if parts.port else parts.hostname
+            return parts.hostname if parts.port in (None, 443) else f"{parts.hostname}:{parts.port}"
     except ValueError:
         pass
     raise ConfigError(f'The model "{model.name}" needs a base URL like "http://localhost:8000/v1", with no query.')

@@ -51,7 +51,8 @@ class OpenAIResponses(SdkAdapter):
         return {**body, "stream": True} if stream else body
 
     def reader(self, body: Json) -> ResponsesReader:
-        return ResponsesReader()
+        # llama-server calls a reply complete even when the cap ended it.
+        return ResponsesReader(None if self.official else body.get("max_output_tokens"))
 
     async def count(self, body: Json) -> int:
         answer = await self.ask({key: body[key] for key in _COUNTED if key in body}, "responses/input_tokens")
@@ -91,7 +92,8 @@ def _assistant(item: Item) -> Iterator[Json]:
 
 
 class ResponsesReader:
-    def __init__(self) -> None:
+    def __init__(self, cut_at: int | None = None) -> None:
+        self._cut_at = cut_at
         self._done: list[Json] = []
         self._response: Json | None = None
 
@@ -119,7 +121,7 @@ class ResponsesReader:
         reason = (response.get("incomplete_details") or {}).get("reason")
         if (refusal := _said(output, "refusal")) or reason == "content_filter":
             return Reply(refusal or "finish reason content_filter", (), tokens, "refused")
-        cut = reason == "max_output_tokens"
+        cut = reason == "max_output_tokens" or bool(tokens and tokens.output == self._cut_at)
         if not cut and response.get("status", "completed") != "completed":
             return Reply(f"finish reason {reason or response['status']}", (), tokens, "failed")
         calls = [

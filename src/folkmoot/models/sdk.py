@@ -19,6 +19,9 @@ from folkmoot.models.remote import Remote, ssl_context
 
 _load = cache(import_module)
 
+# A request sent as the server hangs up is lost, and charged in full. uvicorn and llama-server hang up after 5 seconds.
+_IDLE_SECONDS = 4
+
 
 class SdkAdapter(Remote):
     package = "openai"
@@ -39,9 +42,8 @@ class SdkAdapter(Remote):
         def make() -> Any:
             sdk, httpx = _load(self.package), _load("httpx2")
             # No limit on connections (0) or on time: the gate sets both. A redirect could take the key elsewhere.
-            http = sdk.DefaultAioHttpClient(
-                verify=ssl_context(), limits=httpx.Limits(max_connections=0), follow_redirects=False
-            )
+            limits = httpx.Limits(max_connections=0, keepalive_expiry=30 if self.official else _IDLE_SECONDS)
+            http = sdk.DefaultAioHttpClient(verify=ssl_context(), limits=limits, follow_redirects=False)
             # Given no key at all, the SDK would look for one in the environment.
             options = {"api_key": self.key or "none", "base_url": self.url, "max_retries": 0, "http_client": http}
             return self.make_client(sdk, timeout=httpx.Timeout(None, connect=30), **options)
@@ -51,6 +53,8 @@ class SdkAdapter(Remote):
     async def send(self, body: Json, stream: bool, path: str = "") -> AsyncGenerator[Json, None]:
         sdk, httpx, client = _load(self.package), _load("httpx2"), await self._client()
         headers = ({} if self.key else {"Authorization": sdk.omit}) | self.model.extra_headers
+        if stream and self.url.startswith("http:"):
+            headers["Connection"] = "close"  # llama-server hangs up after a stream, having promised not to
         call = {"content": _load("pydantic_core").to_json(body), "options": {"headers": headers}}
         try:
             with reading_reply():

@@ -35,3 +35,9 @@ def check_extra_body(extra: Mapping[str, Any]) -> None:
             check_extra_body(value)
         elif plain in _INSTEAD and (plain, value) != ("n", 1):
             raise ConfigError(f'extra_body can\'t set "{key}": a budget could not account for it. {_INSTEAD[plain]}')
+
+
+def require_type(settings: Mapping[str, object], kind: type | tuple[type, ...], wanted: str) -> None:
+    for name, value in settings.items():
+        if value is not None and not isinstance(value, kind):
+            raise ConfigError(f"{name} must be {wanted}, not {type(value).__name__}.")  # the value may be a key
