@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 TIMED_OUT = 124  # as timeout(1) has it
+SUCCEEDED = "The code succeeded"
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,9 +20,10 @@ class Outcome:
 
     def __str__(self) -> str:
         """The report that a model reads."""
-        verdict = "succeeded" if self.ok else "timed out" if self.timed_out else f"failed (exit code {self.exit_code})"
+        failure = "The code timed out" if self.timed_out else f"The code failed (exit code {self.exit_code})"
+        verdict = SUCCEEDED if self.ok else failure
         output = self.output.rstrip()
-        return f"The code {verdict}. Output:\n{output}" if output else f"The code {verdict} and printed nothing."
+        return f"{verdict}. Output:\n{output}" if output else f"{verdict} and printed nothing."
 
 
 class Capture:

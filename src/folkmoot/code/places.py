@@ -89,7 +89,7 @@ class Monty(Place):
 
 
 class Bubblewrap(Place):
-    summary = "There is no network, so nothing can be installed. Only the current folder keeps what is written."
+    summary = "There is no network, so nothing can be installed. Write files in the current folder."
 
     def check(self) -> None:
         advice = 'Use Sandbox("monty"), which runs a subset of Python anywhere'

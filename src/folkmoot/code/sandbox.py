@@ -8,7 +8,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from folkmoot.code.blocks import CodeBlock
 from folkmoot.code.outcome import TIMED_OUT, Capture, Outcome
@@ -16,6 +16,9 @@ from folkmoot.code.places import PLACES, Script
 from folkmoot.code.workspace import Workspace
 from folkmoot.errors import ConfigError, require_count, suggest
 from folkmoot.messages import encodable
+
+if TYPE_CHECKING:
+    from folkmoot.agent.tools import Tool
 
 
 class Sandbox:
@@ -56,6 +59,25 @@ class Sandbox:
     @property
     def languages(self) -> tuple[str, ...]:
         return self._place.languages
+
+    @property
+    def summary(self) -> str:
+        """What a model should know before it writes code for this sandbox."""
+        return self._place.summary
+
+    @property
+    def leaves_no_trace(self) -> bool:
+        """Whether code that a crash cut off can simply run again."""
+        return self.kind != "host" and self._workspace is None
+
+    def as_tool(
+        self, name: str = "run_code", *, needs_approval: bool = False, retry_safe: bool | None = None
+    ) -> "Tool":
+        """A tool with which an agent runs code here."""
+        from folkmoot.code.runner import code_tool
+
+        safe = self.leaves_no_trace if retry_safe is None else retry_safe
+        return code_tool(self, name, needs_approval=needs_approval, retry_safe=safe)
 
     async def run(self, code: str, language: str = "python") -> Outcome:
         """Run one script. Whatever the code does wrong is told in the outcome, not raised."""

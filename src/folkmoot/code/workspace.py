@@ -5,16 +5,19 @@ at a time without following links: a link that appears after the check is an err
 """
 
 import os
+import secrets
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path, PureWindowsPath
-from typing import BinaryIO
+from typing import Literal
 
 from folkmoot.errors import ConfigError
 from folkmoot.messages import encodable
 
 MAX_FILE_BYTES = 10_000_000
+_NO_LINK_OR_WAIT = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 class Workspace:
@@ -38,8 +41,16 @@ class Workspace:
         raise ConfigError(f'{name!r} is outside the work folder. Use a relative name, such as "notes/plan.md".')
 
     def read(self, name: str) -> str:
-        with self._open(name, write=False) as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+        with self._reach(name, "read") as (folder, last):
+            # Without O_NONBLOCK, opening a named pipe would wait for ever.
+            descriptor = os.open(last, os.O_RDONLY | _NO_LINK_OR_WAIT, dir_fd=folder)
+            try:
+                if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+                    raise OSError(0, "Not a file")
+                with open(descriptor, "rb", closefd=False) as file:
+                    data = file.read(MAX_FILE_BYTES + 1)
+            finally:
+                os.close(descriptor)
         if len(data) > MAX_FILE_BYTES:
             raise ConfigError(f"{name!r} is over {MAX_FILE_BYTES // 10**6} MB, too large to read.")
         try:
@@ -48,8 +59,19 @@ class Workspace:
             raise ConfigError(f"{name!r} is not UTF-8 text.") from None
 
     def write(self, name: str, text: str) -> None:
-        with self._open(name, write=True) as file:
-            file.write(encodable(text).encode())
+        """Replace the file in one move, so that a crash leaves the old text or the new."""
+        with self._reach(name, "write") as (folder, last):
+            draft = os.path.join(os.path.dirname(last), f".{secrets.token_hex(8)}.tmp")
+            mode = 0o666
+            with suppress(FileNotFoundError):
+                mode = os.stat(last, dir_fd=folder, follow_symlinks=False).st_mode & 0o777
+            try:
+                with open(draft, "xb", opener=partial(os.open, mode=mode, dir_fd=folder)) as file:
+                    file.write(encodable(text).encode())
+                os.replace(draft, last, src_dir_fd=folder, dst_dir_fd=folder)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=folder)
 
     def files(self, under: str = ".") -> Iterator[str]:
         """The names of the files in a folder and below, in a stable order. Links are left out."""
@@ -62,29 +84,25 @@ class Workspace:
                 if not path.is_symlink():
                     yield path.relative_to(self.root).as_posix()
 
-    def _open(self, name: str, *, write: bool) -> BinaryIO:
+    @contextmanager
+    def _reach(self, name: str, verb: Literal["read", "write"]) -> Iterator[tuple[int | None, str]]:
+        """The file's folder, held open, and its name within that."""
         path = self.locate(name)
         try:
-            if os.open in os.supports_dir_fd:
-                return self._open_without_links(path.relative_to(self.root).parts or (".",), write=write)
-            if write:  # Windows, where no sandbox of ours can make a link
-                path.parent.mkdir(parents=True, exist_ok=True)
-            return path.open("wb") if write else path.open("rb")
+            if path == self.root:
+                raise OSError(0, "Not a file")
+            if os.open not in os.supports_dir_fd:  # Windows, where no sandbox of ours can make a link
+                if verb == "write":
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                yield None, str(path)
+                return
+            with ExitStack() as opened:
+                opened.callback(os.close, folder := os.open(self.root, os.O_DIRECTORY))
+                for part in path.parent.relative_to(self.root).parts:
+                    if verb == "write":
+                        with suppress(FileExistsError):
+                            os.mkdir(part, dir_fd=folder)
+                    opened.callback(os.close, folder := os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder))
+                yield folder, path.name
         except OSError as error:
-            raise ConfigError(f"Can't {'write' if write else 'read'} {name!r}: {error.strerror}.") from None
-
-    def _open_without_links(self, parts: tuple[str, ...], *, write: bool) -> BinaryIO:
-        with ExitStack() as opened:
-            opened.callback(os.close, folder := os.open(self.root, os.O_DIRECTORY))
-            for part in parts[:-1]:
-                if write:
-                    with suppress(FileExistsError):
-                        os.mkdir(part, dir_fd=folder)
-                opened.callback(os.close, folder := os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder))
-            access = os.O_WRONLY | os.O_CREAT | os.O_TRUNC if write else os.O_RDONLY
-            # Without O_NONBLOCK, opening a named pipe would wait for ever.
-            descriptor = os.open(parts[-1], access | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=folder)
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            os.close(descriptor)
-            raise OSError(0, "Not a file")
-        return os.fdopen(descriptor, "wb") if write else os.fdopen(descriptor, "rb")
+            raise ConfigError(f"Can't {verb} {name!r}: {error.strerror}.") from None

@@ -1,0 +1,130 @@
+"""A deep agent's tools for its plan and its files. Each is safe to run again, so a crash in one needs no person."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from folkmoot import loops
+from folkmoot.agent.tools import Tool, tool
+from folkmoot.code.workspace import Workspace
+from folkmoot.errors import ConfigError
+from folkmoot.journal.steps import step
+from folkmoot.values import fingerprint
+
+PLAN = "plan.md"
+_BOXES = {"todo": " ", "doing": "~", "done": "x"}
+_EXCERPT = 200
+
+
+@dataclass
+class Todo:
+    task: str
+    status: Literal["todo", "doing", "done"] = "todo"
+
+
+@contextmanager
+def _told_to_the_model() -> Iterator[None]:
+    """One of our own errors would end the run, but a bad name is the model's to correct."""
+    try:
+        yield
+    except ConfigError as error:
+        raise ValueError(str(error)) from None
+
+
+class Files:
+    """No result is much over `page` characters."""
+
+    def __init__(self, workspace: Workspace, page: int) -> None:
+        self._workspace = workspace
+        self._page = page
+
+    def tools(self) -> list[Tool]:
+        return [self.list_files, self.read_file, self.search_files, self.write_file, self.edit_file]
+
+    @tool(retry_safe=True)
+    @_told_to_the_model()
+    def write_plan(self, todos: list[Todo]) -> str:
+        """Set your whole to-do list, with the status of each task."""
+        plan = "".join(f"- [{_BOXES[todo.status]}] {' '.join(todo.task.split())}\n" for todo in todos)
+        self._workspace.write(PLAN, plan)
+        return f"{PLAN} now reads:\n{plan}"
+
+    @tool(retry_safe=True)
+    @_told_to_the_model()
+    def list_files(self, folder: str = ".") -> str:
+        """List the files in a folder and below it."""
+        return self._lines(self._workspace.files(folder), "Name a folder.") or "There are no files there."
+
+    @tool(retry_safe=True)
+    @_told_to_the_model()
+    def read_file(self, path: str, offset: int = 0) -> str:
+        """Read one page of a text file, starting `offset` characters in."""
+        text, start = self._workspace.read(path), max(offset, 0)
+        end = start + self._page
+        more = f"\n[{len(text) - end:,} more characters. Read on with offset={end}.]" if end < len(text) else ""
+        return text[start:end] + more or f"Nothing there: the file has {len(text):,} characters."
+
+    @tool(retry_safe=True)
+    @_told_to_the_model()
+    def search_files(self, text: str, folder: str = ".") -> str:
+        """Find the lines that hold `text`, in any letter case. Each comes with its file and an offset to read from."""
+        if not text:
+            raise ValueError("Give some text to look for.")
+        return self._lines(self._matches(text.lower(), folder), "Search for more words.") or "No file has that text."
+
+    @tool(retry_safe=True)
+    @_told_to_the_model()
+    def write_file(self, path: str, text: str) -> str:
+        """Create or replace a text file."""
+        self._workspace.write(path, text)
+        return f"Wrote {len(text):,} characters to {path}."
+
+    @tool(retry_safe=True)
+    async def edit_file(self, path: str, old: str, new: str) -> str:
+        """Replace the one place in a file that reads `old` with `new`."""
+        async with await loops.per_loop(("edit", self._workspace.root), asyncio.Lock):
+            # With both fingerprints on record, an edit that is entered again can tell whether it was made.
+            before, after = await self._foresee(path, old, new)
+            with _told_to_the_model():
+                text = self._workspace.read(path)
+                if (now := fingerprint(text)) == before:
+                    self._workspace.write(path, _edited(text, old, new))
+                elif now != after:
+                    raise ValueError(f"{path} changed meanwhile. Read it, and edit it again if that is still needed.")
+        return f"Edited {path}."
+
+    @step
+    async def _foresee(self, path: str, old: str, new: str) -> tuple[str, str]:
+        with _told_to_the_model():
+            text = self._workspace.read(path)
+        return fingerprint(text), fingerprint(_edited(text, old, new))
+
+    def _matches(self, wanted: str, folder: str) -> Iterator[str]:
+        for name in self._workspace.files(folder):
+            with suppress(ConfigError):  # not text, or too large
+                offset = 0
+                for line in self._workspace.read(name).splitlines(keepends=True):
+                    if (column := line.lower().find(wanted)) >= 0:
+                        start = max(column - _EXCERPT // 2, 0)
+                        yield f"{name}, offset {offset + start}: {line[start : start + _EXCERPT].rstrip()}"
+                    offset += len(line)
+
+    def _lines(self, lines: Iterable[str], advice: str) -> str:
+        kept, size = [], 0
+        for line in lines:
+            if size > self._page:
+                kept.append(f"[There are more. {advice}]")
+                break
+            kept.append(line)
+            size += len(line) + 1
+        return "\n".join(kept)
+
+
+def _edited(text: str, old: str, new: str) -> str:
+    if old not in text and "\r\n" in text:  # a model writes plain line ends, whatever the file has
+        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+    if (count := text.count(old)) != 1:
+        raise ValueError(f"`old` must be in the file exactly once, and is there {count} times.")
+    return text.replace(old, new)

@@ -1,0 +1,170 @@
+"""The kinds of node. Each turns the state into an update, and gives the same one on a replay."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from string import Formatter
+from typing import Any
+
+from folkmoot.agent.conversation import Conversation
+from folkmoot.errors import ConfigError, RunFailed
+from folkmoot.graph.state import StateType, Update
+from folkmoot.journal.questions import ask, is_yes
+from folkmoot.journal.runnable import Runnable
+from folkmoot.journal.scope import Scope, is_context
+from folkmoot.journal.steps import Step
+from folkmoot.models import Model
+from folkmoot.result import Question
+from folkmoot.values import hints_of, plain
+
+Template = str | Callable[[Any], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """One run of a node. `mark` is a fingerprint of the state."""
+
+    name: str
+    scope: Scope
+    schema: StateType[Any]
+    state: Any
+    mark: str
+
+    def update(self, values: Mapping[str, Any]) -> Update:
+        return self.schema.dump(values, f'The node "{self.name}"')
+
+    def write(self, outputs: Mapping[str, Any]) -> Update:
+        """As `update`, but a single value for a field that gathers a list is one more item."""
+        collects = self.schema.collects
+        return self.update(
+            {name: [one] if collects(name) and not isinstance(one, list) else one for name, one in outputs.items()}
+        )
+
+    def fill(self, template: Template) -> Any:
+        if isinstance(template, str):
+            return template.format_map(self.schema.values(self.state))
+        return template(self.state)
+
+
+class Node(ABC):
+    @abstractmethod
+    def check(self, name: str, schema: StateType[Any]) -> None:
+        """Refuse what can't work with this state, when the graph is built."""
+
+    @abstractmethod
+    async def visit(self, visit: Visit) -> Update: ...
+
+    @property
+    def models(self) -> Sequence[Model]:
+        return ()
+
+
+class Function(Node):
+    """A function of the state. Its update is recorded, so a finished visit is never run again."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        hints = {} if isinstance(function, Step) else hints_of(function)  # a step fills in its own context
+        self._context_names = [name for name, hint in hints.items() if name != "return" and is_context(hint)]
+
+    def check(self, name: str, schema: StateType[Any]) -> None:
+        try:
+            if not isinstance(self._function, Step):
+                inspect.signature(self._function).bind(None, **dict.fromkeys(self._context_names))
+        except TypeError:
+            raise ConfigError(f'The node "{name}" must take the state, and after it nothing but a Context.') from None
+
+    async def visit(self, visit: Visit) -> Update:
+        async def compute(scope: Scope) -> Update:
+            given = copy.deepcopy(visit.state)
+            context = {name: scope.context() for name in self._context_names}
+            values = await scope.call(self._function, given, **context)
+            # A replay skips the function, so a change made in place would be lost then. Refuse it now.
+            if given != visit.state and plain(given) != plain(visit.state):
+                raise RunFailed(f'The node "{visit.name}" changed the state in place. Return a dict of the changes.')
+            if not isinstance(values, Mapping | None):
+                raise RunFailed(
+                    f'The node "{visit.name}" returned a {type(values).__name__}. '
+                    "Return a dict of the fields to change, or None."
+                )
+            update = visit.update(values or {})
+            visit.schema.apply(visit.state, update)  # one that the state refuses must not be recorded
+            return update
+
+        update: Update = await visit.scope.recorded(visit.name, visit.mark, compute)
+        return update
+
+
+@dataclass(frozen=True)
+class Ask(Node):
+    """An agent, chat or graph. It journals its own steps, so a replay enters it and gets its messages again."""
+
+    runnable: Runnable[Any, Any]
+    task: Template
+    into: str
+
+    def check(self, name: str, schema: StateType[Any]) -> None:
+        if not isinstance(self.runnable, Runnable):
+            raise ConfigError(f'The node "{name}" can ask an Agent, a Chat or a Graph, not {self.runnable!r}.')
+        if isinstance(self.runnable, Conversation):
+            self.runnable.check(images=False)
+        _check_template(self.task, name, schema)
+        schema.require(self.into, f'The node "{name}"')
+
+    @property
+    def models(self) -> Sequence[Model]:
+        return getattr(self.runnable, "models", ())
+
+    async def visit(self, visit: Visit) -> Update:
+        result = await visit.scope.enter(lambda _: self.runnable.run(visit.fill(self.task)))
+        return visit.write({self.into: result.output})
+
+
+@dataclass(frozen=True)
+class Approval(Node):
+    prompt: Template
+    into: str
+    feedback: str | None
+
+    def check(self, name: str, schema: StateType[Any]) -> None:
+        _check_template(self.prompt, name, schema)
+        for field in (self.into,) if self.feedback is None else (self.into, self.feedback):
+            schema.require(field, f'The node "{name}"')
+
+    async def visit(self, visit: Visit) -> Update:
+        question = Question(visit.scope.at("approval"), "approval", visit.name, str(visit.fill(self.prompt)))
+        answer = await ask(visit.scope.journal, question)
+        if is_yes(answer) or self.feedback is None:
+            return visit.write({self.into: is_yes(answer)})
+        return visit.write({self.into: False, self.feedback: answer})
+
+
+def as_node(name: str, given: object) -> Node:
+    if isinstance(given, Node):
+        return given
+    if isinstance(given, Runnable):
+        raise ConfigError(
+            f'The node "{name}" needs a task and a field for its answer: '
+            f'Graph.ask({given.name}, "Do this with {{field}}", into="field").'
+        )
+    if not callable(given):
+        raise ConfigError(
+            f'The node "{name}" must be a function, Graph.ask(...) or Graph.approval(...), not {given!r}.'
+        )
+    return Function(given)
+
+
+def _check_template(template: Template, name: str, schema: StateType[Any]) -> None:
+    if callable(template):
+        return
+    try:
+        fields = [field for _, field, _, _ in Formatter().parse(template) if field is not None]
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f'Can\'t read the text of the node "{name}": {error}. Write a brace as two.') from None
+    for field in fields:
+        schema.require(re.split(r"[.\[]", field)[0], f'The text of the node "{name}"')
