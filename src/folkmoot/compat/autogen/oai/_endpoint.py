@@ -1,0 +1,114 @@
+"""One entry of a `config_list`, as a `Model`. A setting that would have no effect is an error."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from folkmoot.compat.aliases import unsupported
+from folkmoot.errors import ConfigError, suggest
+from folkmoot.models import Model, ToolSpec
+
+_PROVIDERS = {"openai": "openai-chat", "open_ai": "openai-chat", "responses": "openai-responses"}
+_OWN_FORMAT = ("anthropic", "google", "ollama", "openai-responses")
+
+# Fields of a Chat Completions request that go out as they are given.
+_SENT = (
+    *("frequency_penalty", "logit_bias", "logprobs", "metadata", "parallel_tool_calls", "presence_penalty", "seed"),
+    *("service_tier", "stop", "store", "tool_choice", "top_k", "top_logprobs", "top_p", "user", "verbosity"),
+)
+_READ = (
+    *("api_key", "api_type", "api_version", "azure_deployment", "azure_endpoint", "base_url", "cache", "cache_seed"),
+    *("client_host", "default_headers", "extra_body", "extra_headers", "function_call", "functions", "max_retries"),
+    *("max_completion_tokens", "max_tokens", "model", "n", "organization", "price", "project", "reasoning_effort"),
+    *("response_format", "stream", "tags", "temperature", "timeout", "tools"),
+)
+_RENAMED = {"api_base": '"base_url"', "request_timeout": '"timeout"', "use_cache": '"cache_seed"'}
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    name: str
+    model: Model
+    settings: Mapping[str, Any]
+    tools: tuple[ToolSpec, ...]
+    functions: frozenset[str]  # the tools that were declared in the older style, and are answered in it
+    output: dict[str, Any] | None
+    speaks_chat: bool  # Chat Completions, which takes a history of tool calls even where no tool is declared
+
+
+def endpoint(config: Mapping[str, Any]) -> Endpoint:
+    config = {key: value for key, value in config.items() if value is not None}
+    for key in config:
+        if key in _RENAMED or key == "model_client_cls":
+            raise ValueError(unsupported(f'"{key}" in llm_config', _RENAMED.get(key)))
+        if key not in _READ and key not in _SENT:
+            message = unsupported(f'"{key}" in llm_config', '"extra_body" to send a field as it is')
+            raise ValueError(f"{message} {suggest(key, _READ + _SENT)}")
+    if not isinstance(name := config.get("model"), str) or not name:
+        raise ValueError('llm_config needs a "model", or a "config_list" with one in each entry.')
+    if config.get("n", 1) != 1:
+        raise ValueError(unsupported('"n" in llm_config', "one call for each reply"))
+    provider = str(config.get("api_type", "openai")).lower()
+    provider = _PROVIDERS.get(provider, provider)
+    functions = config.get("functions", [])
+    declared = [*(tool["function"] for tool in config.get("tools", ())), *functions]
+    tools = tuple(
+        ToolSpec(one["name"], one.get("description", ""), one.get("parameters") or {"type": "object", "properties": {}})
+        for one in declared
+    )
+    form = config.get("response_format")
+    output = form.model_json_schema() if isinstance(form, type) and hasattr(form, "model_json_schema") else None
+    body = _body(config, has_tools=bool(tools)) | ({"response_format": form} if form and not output else {})
+    model = _model(provider, name, config, body)
+    older = frozenset(function["name"] for function in functions)
+    return Endpoint(name, model, config, tools, older, output, provider not in _OWN_FORMAT)
+
+
+def _body(config: Mapping[str, Any], has_tools: bool) -> dict[str, Any]:
+    body = {key: config[key] for key in _SENT if key in config}
+    if choice := config.get("function_call"):
+        body["tool_choice"] = choice if isinstance(choice, str) else {"type": "function", "function": choice}
+    if not has_tools:  # they are added after the agent is made, and a server refuses these without any
+        body.pop("tool_choice", None)
+        body.pop("parallel_tool_calls", None)
+    return body | dict(config.get("extra_body", {}))
+
+
+def _model(provider: str, name: str, config: Mapping[str, Any], body: dict[str, Any]) -> Model:
+    url = config.get("base_url") or config.get("azure_endpoint") or config.get("client_host")
+    key = config.get("api_key")
+    if provider.startswith("openai"):
+        key = key or os.environ.get("OPENAI_API_KEY")  # AutoGen sends it to any base_url, and programs rely on that
+    elif provider == "azure":
+        key = key or os.environ.get("AZURE_OPENAI_API_KEY")
+        name = config.get("azure_deployment", name)
+    accounts = {"OpenAI-Organization": config.get("organization"), "OpenAI-Project": config.get("project")}
+    headers = {header: value for header, value in accounts.items() if value}
+    price = config.get("price")
+    if isinstance(price, int | float):
+        price = [price, price]
+    model = Model(
+        f"{provider}:{name}",
+        base_url=str(url) if url else None,
+        api_key=key,
+        price=(price[0] * 1000, price[1] * 1000) if price else None,  # AutoGen's prices are per thousand tokens
+        max_output_tokens=config.get("max_completion_tokens", config.get("max_tokens")),
+        temperature=config.get("temperature"),
+        reasoning_effort=config.get("reasoning_effort"),
+        extra_body=body,
+        extra_headers={**headers, **config.get("default_headers", {}), **config.get("extra_headers", {})},
+        timeout=config.get("timeout", 600),
+        retries=config.get("max_retries", 2),
+    )
+    try:
+        model.adapter  # noqa: B018 - a missing key is found now, before anything is spent
+    except ConfigError as error:
+        if "needs a key" not in str(error) or not provider.startswith("openai"):
+            raise
+        from openai import OpenAIError
+
+        raise OpenAIError(f'"{name}" needs a key. Set OPENAI_API_KEY, or put "api_key" in llm_config.') from None
+    return model

@@ -1,0 +1,101 @@
+"""AutoGen's lists of message dicts, as a `Prompt`.
+
+Those lists may be in any order, and a request may not: every tool call is followed by one result, and a speaker's name
+goes in the text, since the prompt merges neighbours.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from folkmoot.compat.aliases import unsupported
+from folkmoot.compat.autogen.code_utils import content_str
+from folkmoot.journal.prompt import Prompt
+from folkmoot.messages import Image, encodable
+from folkmoot.models import Item, ToolCall
+
+Message = dict[str, Any]
+
+
+def as_prompt(messages: Sequence[Message], peer: str | None, with_calls: bool, signed: Mapping[str, Item]) -> Prompt:
+    """The one `peer` of a two-agent chat needs no name before its words.
+
+    Without `with_calls`, tool calls are told as text. `signed` holds, by call id, replies whose reasoning must go back.
+    """
+    prompt = Prompt()
+    unanswered: list[ToolCall] = []
+
+    def add(item: Item | None) -> None:
+        while unanswered:
+            prompt.add(Item("tool", "This call has not been run.", call=unanswered.pop(0)))
+        if item:
+            prompt.add(item)
+            unanswered.extend(item.tool_calls)
+
+    for position, message in enumerate(_unfolded(messages)):
+        role, name = message.get("role"), message.get("name")
+        text, images = _content(message.get("content"))
+        if role in ("system", "developer") and not prompt.parts:
+            prompt.instructions = "\n\n".join(filter(None, [prompt.instructions, text]))
+        elif role in ("tool", "function"):
+            if call := next((call for call in unanswered if message.get("tool_call_id") in (None, call.id)), None):
+                unanswered.remove(call)
+                prompt.add(Item("tool", text, call=call))
+            else:
+                add(Item("user", f"Tool result: {text}"))
+        elif (calls := _calls(message, position)) and with_calls:
+            add(replace(signed.get(calls[0].id, Item("assistant")), text=text, tool_calls=calls))
+        elif calls:
+            told = [f"{name or 'An agent'} called {call.name} with {call.arguments}" for call in calls]
+            add(Item("user", "\n".join([text, *told]).strip()))
+        elif role == "assistant":
+            add(Item("assistant", text))
+        elif not name or name == peer:
+            add(Item("user", text, images))
+        elif text.strip() or images:
+            add(Item("user", f"{name}: {text}", images))
+    add(None)
+    return prompt
+
+
+def _unfolded(messages: Sequence[Message]) -> Iterator[Message]:
+    for message in messages:
+        responses = message.get("tool_responses")
+        if responses:
+            yield from responses
+        if not responses or message.get("role") != "tool":
+            yield message
+
+
+def _content(content: Any) -> tuple[str, tuple[Image, ...]]:
+    if not isinstance(content, list):
+        return content_str(content), ()
+    text = content_str([part for part in content if part.get("type") != "image_url"])
+    return text, tuple(_image(part["image_url"]["url"]) for part in content if part["type"] == "image_url")
+
+
+def _image(url: str) -> Image:
+    kind, separator, data = str(url).removeprefix("data:").partition(";base64,")
+    if not separator:
+        raise ValueError(unsupported("a picture given by its address", "a base64 data: URL"))
+    return Image(kind, data)
+
+
+def _calls(message: Message, position: int) -> tuple[ToolCall, ...]:
+    calls = message.get("tool_calls") or ([{"function": older}] if (older := message.get("function_call")) else ())
+    return tuple(
+        ToolCall(call.get("id") or f"call_{position}_{n}", call["function"]["name"], _arguments(call["function"]))
+        for n, call in enumerate(calls)
+    )
+
+
+def _arguments(function: Message) -> str:
+    """A model's broken JSON stays in the history, but some servers refuse to be sent it."""
+    text = function.get("arguments") or "{}"
+    try:
+        return encodable(text) if isinstance(json.loads(text), dict) else "{}"
+    except (ValueError, RecursionError):
+        return "{}"

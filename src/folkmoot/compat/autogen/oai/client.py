@@ -1,0 +1,158 @@
+"""`OpenAIWrapper`: an `llm_config` that can be asked. Each attempt goes through the run's gate."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from folkmoot.compat import program
+from folkmoot.compat.aliases import unsupported
+from folkmoot.compat.autogen._modes import BLOCKING, Mode, finish
+from folkmoot.compat.autogen._transcript import show
+from folkmoot.compat.autogen.cache import AbstractCache, Cache
+from folkmoot.compat.autogen.oai._endpoint import endpoint
+from folkmoot.compat.autogen.oai._request import Message, as_prompt
+from folkmoot.compat.openai_errors import as_openai_error
+from folkmoot.errors import ModelError
+from folkmoot.journal.gate import Called
+from folkmoot.journal.prompt import Prompt
+from folkmoot.models import Item, Model
+from folkmoot.values import fingerprint
+
+if TYPE_CHECKING:
+    from openai.types.chat import ChatCompletion
+
+Summary = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """`reply` is text, or a message that calls tools. `usage` is one model's row of a usage summary."""
+
+    model: str
+    reply: str | Message
+    usage: dict[str, float]
+    cached: bool = False
+
+
+class OpenAIWrapper:
+    def __init__(self, *, config_list: Sequence[Mapping[str, Any]] | None = None, **shared: Any) -> None:
+        self._config_list = [{**shared, **entry} for entry in config_list or [{}]]
+        self._endpoints = [endpoint(config) for config in self._config_list if config.get("model") or config_list]
+        if len({repr((one.tools, one.output)) for one in self._endpoints}) > 1:
+            raise ValueError(unsupported("entries of a config_list that differ in tools or format", "shared settings"))
+        self._signed: dict[str, Item] = {}
+        self.total_usage_summary: Summary | None = None
+        self.actual_usage_summary: Summary | None = None
+
+    async def ask(
+        self, mode: Mode, messages: Sequence[Message], agent: str, peer: str | None, cache: AbstractCache | None
+    ) -> Answer:
+        """Try each entry of the `config_list` in turn. Only a model's own fault moves on to the next."""
+        endpoints = self._endpoints or [endpoint(self._config_list[0])]
+        first = endpoints[0]
+        with_calls = bool(first.tools) or all(one.speaks_chat for one in endpoints)
+        prompt = as_prompt(messages, peer, with_calls, self._signed)
+        prompt.tools, prompt.output = first.tools, first.output
+        cache = first.settings.get("cache") if cache is None else cache
+        if cache is None and "cache_seed" in first.settings:
+            cache = Cache.disk(first.settings["cache_seed"])
+        key = "" if cache is None else _cache_key(first.model, prompt)
+        if cache is not None and (kept := cache.get(key, None)):
+            return Answer(**kept, cached=True)
+        on_text = (lambda text: show(text, end="")) if first.settings.get("stream") else None
+        try:
+            called = await program.ask(agent, [one.model for one in endpoints], prompt, on_text, mode.wait)
+        except ModelError as error:
+            if error.code == "timeout":
+                raise TimeoutError(f'{error} The setting is "timeout" in llm_config.') from error
+            raise as_openai_error(error) from error
+        if on_text:
+            show()
+        if called.item.native is not None and called.item.tool_calls:
+            self._signed[called.item.tool_calls[0].id] = called.item
+        model = next(one.name for one in endpoints if one.model.name == called.item.made_by)
+        answer = Answer(model, _message(called.item, first.functions), _usage(called))
+        if cache is not None:
+            cache.set(key, {"model": model, "reply": answer.reply, "usage": answer.usage})
+        return answer
+
+    def count(self, answer: Answer) -> str | Message:
+        """Add an answer to the usage summaries, and return its reply."""
+        row = {"total_cost": answer.usage["cost"], answer.model: answer.usage}
+        self.total_usage_summary = added([self.total_usage_summary, row])
+        if not answer.cached:
+            self.actual_usage_summary = added([self.actual_usage_summary, row])
+        return answer.reply
+
+    def create(
+        self, *, messages: Sequence[Message], cache: AbstractCache | None = None, **config: Any
+    ) -> ChatCompletion:
+        from openai.types.chat import ChatCompletion
+
+        agent = getattr(config.pop("agent", None), "name", "OpenAIWrapper")
+        client = OpenAIWrapper(config_list=[{**entry, **config} for entry in self._config_list]) if config else self
+        answer = finish(client.ask(BLOCKING, messages, agent, None, cache))
+        reply = self.count(answer)
+        message = {"role": "assistant", "content": reply} if isinstance(reply, str) else reply
+        choice = {"index": 0, "message": message, "finish_reason": "stop" if isinstance(reply, str) else "tool_calls"}
+        head = {"id": "", "object": "chat.completion", "created": int(time.time()), "model": answer.model}
+        return ChatCompletion.model_validate(
+            {**head, "choices": [choice], "usage": answer.usage, "cost": answer.usage["cost"]}
+        )
+
+    @classmethod
+    def extract_text_or_completion_object(cls, response: ChatCompletion) -> list[Any]:
+        messages = [choice.message for choice in response.choices]
+        return [message if message.tool_calls or message.function_call else message.content for message in messages]
+
+    def print_usage_summary(self, mode: str | Sequence[str] = ("actual", "total")) -> None:
+        summaries = {"actual": self.actual_usage_summary, "total": self.total_usage_summary}
+        for kind in [mode] if isinstance(mode, str) else mode:
+            if kind not in summaries:
+                raise ValueError(f'A usage summary is "actual" or "total", not {kind!r}.')
+            rows = dict(summaries[kind] or {"total_cost": 0})
+            show(f"Usage {'without' if kind == 'actual' else 'with'} cached replies: ${rows.pop('total_cost'):.5f}")
+            for model, row in rows.items():
+                show(f"  {model}: ${row['cost']:.5f}, {row['prompt_tokens']} in, {row['completion_tokens']} out")
+
+    def clear_usage_summary(self) -> None:
+        self.total_usage_summary = self.actual_usage_summary = None
+
+
+def added(summaries: Sequence[Summary | None]) -> Summary:
+    total: Summary = {"total_cost": 0}
+    for summary in filter(None, summaries):
+        for model, row in summary.items():
+            if model == "total_cost":
+                total[model] += row
+            else:
+                total[model] = {key: total.get(model, {}).get(key, 0) + count for key, count in row.items()}
+    return total
+
+
+def _cache_key(model: Model, prompt: Prompt) -> str:
+    settings = [model.temperature, model.max_output_tokens, model.reasoning_effort, model.extra_body]
+    return prompt.fingerprint(model) + fingerprint(settings)
+
+
+def _message(reply: Item, older_style: frozenset[str]) -> str | Message:
+    calls = [(call.id, {"arguments": call.arguments, "name": call.name}) for call in reply.tool_calls]
+    if not calls:
+        return reply.text
+    message = {"content": reply.text or None, "role": "assistant"}
+    if len(calls) == 1 and calls[0][1]["name"] in older_style:
+        return {**message, "function_call": calls[0][1]}
+    return {**message, "tool_calls": [{"id": id, "function": call, "type": "function"} for id, call in calls]}
+
+
+def _usage(called: Called) -> dict[str, float]:
+    read, written = called.tokens.input, called.tokens.output
+    return {
+        "cost": called.usd or 0,
+        "prompt_tokens": read,
+        "completion_tokens": written,
+        "total_tokens": read + written,
+    }

@@ -1,0 +1,299 @@
+"""How AutoGen code, on any thread or event loop, reaches the run that it is part of.
+
+That run is the caller's own (as inside a `@step`), or else the launcher's. With neither, each model call is a small
+run in memory and nothing else is recorded. A program's threads and tasks keep no fixed order, so every step is known
+by what it asks and how often that was asked before, never by its position.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import os
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, InvalidStateError
+from contextlib import contextmanager, suppress
+from contextvars import Context
+from itertools import count
+from typing import Any, Protocol, TypeVar
+from weakref import WeakKeyDictionary
+
+from folkmoot.errors import ConfigError, FolkmootError, ModelError
+from folkmoot.events import CallStarted, Event, Token, ToolEnded, ToolStarted
+from folkmoot.journal import questions
+from folkmoot.journal.gate import Called, call_model, check_model, is_answered
+from folkmoot.journal.launch import Job, Options, launch
+from folkmoot.journal.prompt import Prompt
+from folkmoot.journal.scope import Scope, current
+from folkmoot.loops import running_loop
+from folkmoot.messages import Message, clip, encodable
+from folkmoot.models import Model
+from folkmoot.result import Question, Result
+from folkmoot.values import fingerprint
+
+T = TypeVar("T")
+
+# What ends or pauses the run. Code that turns exceptions into replies or log lines must let these through.
+STOPS = (FolkmootError, CancelledError)
+WANTS_A_PERSON = "An agent was waiting for human input."  # the note on an EOFError that only pauses the run
+
+
+class Wait(Protocol):
+    """How a caller waits for the run's loop: `asyncio.wrap_future`, or `block` in code that has no loop."""
+
+    def __call__(self, future: Future[T], /) -> Awaitable[T]: ...
+
+
+async def block(future: Future[T]) -> T:
+    if (scope := _scope()) and running_loop() is scope.journal.loop:
+        future.cancel()
+        raise ConfigError("A sync AutoGen call would block the run that it is part of. Await its a_ twin here.")
+    try:
+        return future.result()
+    except KeyboardInterrupt:
+        future.cancel()
+        raise
+
+
+async def ask(
+    agent: str,
+    models: Sequence[Model],
+    prompt: Prompt,
+    on_text: Callable[[str], object] | None = None,
+    wait: Wait = asyncio.wrap_future,
+) -> Called:
+    """The reply of the first of `models` that gives one. `on_text` hears it as it streams, on the run's thread."""
+
+    def hear(event: Event) -> None:
+        if on_text and isinstance(event, Token):
+            on_text(event.text)
+
+    async def call(scope: Scope) -> Called:
+        journal, step, listener = scope.journal, scope.step, (scope.step, hear)
+        if is_answered(scope, step) and (made := journal.find(CallStarted, step)):
+            answered = next((model for model in models if model.name == made.model), models[0])
+            return await call_model(scope, step, agent, answered, prompt)
+        for model in models:
+            check_model(model, needs_price=any("usd" in account.limits for account in scope.accounts))
+        journal.listeners += [listener] if on_text else []
+        try:
+            for model in models[:-1]:
+                with suppress(ModelError):
+                    return await call_model(scope, step, agent, model, prompt)
+            return await call_model(scope, step, agent, models[-1], prompt)
+        finally:
+            if on_text:
+                journal.listeners.remove(listener)
+
+    async def enter(scope: Scope) -> Called:
+        return await scope.enter(call)
+
+    async def alone(scope: Scope, result: Result[Any]) -> None:
+        result.output = await enter(scope.child())
+
+    if scope := _scope():
+        return await wait(_step(scope, agent, prompt.fingerprint(models[0]), enter))
+    job = Job(agent, "step", "", alone, output=lambda _: None)
+    called: Called = (await wait(_start(_own_loop(), lambda: launch(job, Options())))).output
+    return called
+
+
+async def act(
+    agent: str,
+    name: str,
+    arguments: str,
+    work: Callable[[], Awaitable[tuple[bool, str]]],
+    wait: Wait = asyncio.wrap_future,
+) -> tuple[bool, str]:
+    """Do something that has effects, once. `work` runs where the caller is, and says whether it worked and its result.
+
+    If a crash cut it off, a person says whether to do it again.
+    """
+
+    async def journaled(scope: Scope, perform: Callable[[Scope], Awaitable[tuple[bool, str]]]) -> tuple[bool, str]:
+        journal, step = scope.journal, scope.step
+        earlier, ended = journal.find(ToolStarted, step), journal.find(ToolEnded, step)
+        if ended and ended.outcome != "unwound":
+            return ended.outcome == "ok", ended.text
+        if earlier and not (ended and ended.seq > earlier.seq):
+            doubt = f"{name}({clip(earlier.arguments, 300)}) was cut off, and may or may not have taken effect."
+            advice = 'Answer "retry" to run it again, or else say what happened, and that will stand as its result.'
+            question = Question(scope.at(f"doubt{earlier.attempt}"), "in_doubt", name, f"{doubt} {advice}")
+            answer = await questions.ask(journal, question)
+            if answer.strip().casefold() != "retry":
+                await journal.commit(ToolEnded(step, answer))
+                return True, answer
+        await journal.commit(
+            ToolStarted(step, agent, name, encodable(arguments), earlier.attempt + 1 if earlier else 1)
+        )
+        try:
+            worked, text = await perform(scope)
+        except Exception:
+            await journal.commit(ToolEnded(step, "", "unwound"))
+            raise
+        await journal.commit(ToolEnded(step, text := journal.redact(encodable(text)), "ok" if worked else "error"))
+        return worked, text
+
+    def entered(scope: Scope, perform: Callable[[Scope], Awaitable[tuple[bool, str]]]) -> Awaitable[tuple[bool, str]]:
+        return scope.enter(lambda _: journaled(scope, perform))
+
+    return await _here(name, fingerprint(agent, arguments), entered, work, wait)
+
+
+async def remember(name: str, asked: Any, work: Callable[[], Awaitable[T]], wait: Wait = asyncio.wrap_future) -> T:
+    """The JSON value that `work` gave the first time, such as a person's answer or a random pick."""
+    mark = fingerprint(asked)
+    return await _here(name, mark, lambda scope, perform: scope.recorded(name, mark, perform), work, wait)
+
+
+def say(speaker: str, text: str) -> None:
+    """Add a message to the run's transcript."""
+
+    def add(scope: Scope) -> None:
+        turn = next(_turns.setdefault(scope, count()))
+        scope.say(f"m{turn}", Message(speaker, encodable(text)), turn)
+
+    if scope := _scope():
+        scope.journal.loop.call_soon_threadsafe(add, scope)
+
+
+@contextmanager
+def as_one_run(name: str, mark: str, options: Options) -> Iterator[Future[Result[Any]]]:
+    """Make all that this process does meanwhile one run. Its outcome is ready on leaving.
+
+    An exception goes to the run, and comes back in that outcome.
+    """
+    global _launched
+    opened, closed = Future[Scope | None](), Future[None]()
+
+    async def body(scope: Scope, result: Result[Any]) -> None:
+        await scope.journal.commit()
+        opened.set_result(scope)
+        await asyncio.wrap_future(closed)
+        result.output = next((said.text for said in reversed(scope.journal.said())), None)
+
+    job = Job(name, "program", mark, body, title=name)
+    outcome = _start(_own_loop(), lambda: launch(job, options))
+    outcome.add_done_callback(lambda _: _settle(opened, None))
+    if not (scope := opened.result()):
+        outcome.result()  # it never began, and this says why
+    _launched = scope
+    current.set(scope)
+    try:
+        yield outcome
+    except Exception as error:
+        _settle(closed, error=error)
+    except BaseException:
+        closed.cancel()
+        raise
+    finally:
+        _settle(closed, None)
+        with suppress(CancelledError):
+            outcome.exception()
+
+
+_launched: Scope | None = None
+_loop: asyncio.AbstractEventLoop | None = None
+_starting = threading.Lock()
+_turns: WeakKeyDictionary[Scope, Iterator[int]] = WeakKeyDictionary()
+
+
+def _scope() -> Scope | None:
+    return current.get() or _launched  # a plain thread starts with no context
+
+
+async def _here(
+    name: str,
+    mark: str,
+    journaled: Callable[[Scope, Callable[[Scope], Awaitable[T]]], Awaitable[T]],
+    work: Callable[[], Awaitable[T]],
+    wait: Wait,
+) -> T:
+    """Run `journaled` on the run's loop and, if it calls for it, `work` in the caller's own thread and task."""
+    if not (scope := _scope()):
+        return await work()
+    wanted, done = Future[Scope | None](), Future[T]()
+
+    async def perform(inner: Scope) -> T:
+        _settle(wanted, inner)
+        return await asyncio.wrap_future(done)
+
+    outcome = _step(scope, name, mark, lambda step: journaled(step, perform))
+    outcome.add_done_callback(lambda _: _settle(wanted, None))
+    try:
+        if inner := await wait(wanted):
+            token = current.set(inner)
+            try:
+                _settle(done, await work())
+            except Exception as error:
+                _settle(done, error=error)
+            finally:
+                current.reset(token)
+    except BaseException:
+        outcome.cancel()
+        raise
+    return await wait(outcome)
+
+
+def _step(parent: Scope, name: str, mark: str, body: Callable[[Scope], Awaitable[T]]) -> Future[T]:
+    # Ids are taken outside any task, so the scope sees one caller, whose next step shows that it survived a failure.
+    return _start(parent.journal.loop, lambda: body(parent.child(name, mark)))
+
+
+def _start(loop: asyncio.AbstractEventLoop, make: Callable[[], Awaitable[T]]) -> Future[T]:
+    """Like `run_coroutine_threadsafe`, but the coroutine is made on the loop too."""
+    future = Future[T]()
+
+    def finish(task: asyncio.Future[T]) -> None:
+        if task.cancelled():
+            future.cancel()
+        else:
+            _settle(future, None if task.exception() else task.result(), task.exception())
+
+    def start() -> None:
+        if future.cancelled():
+            return
+        try:
+            task = asyncio.ensure_future(make())
+        except Exception as error:
+            _settle(future, error=error)
+            return
+        task.add_done_callback(finish)
+        future.add_done_callback(lambda _: future.cancelled() and loop.call_soon_threadsafe(task.cancel))
+
+    loop.call_soon_threadsafe(start, context=None if current.get() else Context())
+    return future
+
+
+def _settle(future: Future[Any], value: Any = None, error: BaseException | None = None) -> None:
+    with suppress(InvalidStateError):  # it was settled or cancelled first
+        future.set_exception(error) if error else future.set_result(value)
+
+
+def _own_loop() -> asyncio.AbstractEventLoop:
+    """One loop on a thread of its own. It lasts, so that calls share their connections."""
+    global _loop
+    with _starting:
+        if _loop is None:
+            _loop = asyncio.new_event_loop()
+            threading.Thread(target=_loop.run_forever, name="folkmoot", daemon=True).start()
+        return _loop
+
+
+@atexit.register
+def _close_connections() -> None:
+    if _loop:
+        with suppress(TimeoutError):
+            asyncio.run_coroutine_threadsafe(_loop.shutdown_asyncgens(), _loop).result(5)
+
+
+def _leave_the_run() -> None:
+    """A forked child has no loop thread, and a run has one writer."""
+    global _launched, _loop
+    _launched = _loop = None
+    current.set(None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_the_run)
