@@ -129,7 +129,7 @@ def test_the_cap_is_spelt_for_the_server_and_only_once(name, settings, field):
         ("azure:mine", {}, "AZURE_OPENAI_ENDPOINT"),
         ("vllm:m", {"base_url": "localhost:8000"}, "base URL like"),
         ("vllm:m", {"base_url": "http://localhost:port"}, "base URL like"),
-        ("vllm:m", {"api_key": "sk-“curly”"}, "API key .* ASCII"),
+        ("vllm:m", {"api_key": "sk-“curly”"}, "api_key .* ASCII"),
         ("vllm:m", {"extra_headers": {"X-A": "1\r\nX-B: 2"}}, "X-A .* one line"),
         ("vllm:m", {"extra_headers": {"X A": "1"}}, "header's name"),
         ("vllm:m", {"profile": "mistrl"}, 'Did you mean "mistral"'),

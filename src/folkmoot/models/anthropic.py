@@ -54,6 +54,9 @@ class Anthropic(SdkAdapter):
         with needs_extra("anthropic"):
             require_package("anthropic")
         super().__init__(model, name)
+        # This API needs a cap even where no budget sets one.
+        roomy = is_named(name, "claude-[a-z]") and not model.context_window
+        self._usual_cap = 16_384 if roomy else self.default_output_tokens
         self._budgeted = model.reasoning_effort not in (None, "none") and is_named(name, _BEFORE_ADAPTIVE_THINKING)
         if self._budgeted:
             self.min_output_tokens = 2048  # at least 1,024 to think with, and as many to answer
@@ -72,7 +75,7 @@ class Anthropic(SdkAdapter):
         return client
 
     def body(self, request: Request, stream: bool) -> Json:
-        cap = request.max_output_tokens or (4096 if is_named(self.name, "claude-3") else 16_384)
+        cap = request.max_output_tokens or self._usual_cap
         body: Json = {"model": self.name, "max_tokens": cap, "cache_control": {"type": "ephemeral"}}
         if request.instructions.strip():
             body["system"] = request.instructions

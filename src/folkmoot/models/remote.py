@@ -24,6 +24,7 @@ from folkmoot.models import known
 from folkmoot.models.adapter import Adapter
 from folkmoot.models.faults import reading_reply
 from folkmoot.models.formats import Json, Reader
+from folkmoot.models.settings import check_headers, secrets_in
 from folkmoot.models.wire import OnText, Reply, Request
 
 if TYPE_CHECKING:
@@ -57,7 +58,8 @@ class Remote(Adapter):
             raise ConfigError(f'"{model.name}" takes no profile: those are for models such as "openai-chat:{name}".')
         self.seller = self.service.seller
         self._locate()
-        self._check_headers()
+        check_headers({"api_key": self.key, **model.extra_headers}, model.name)
+        self.secrets = tuple(filter(None, (self.key, urlsplit(self.url).password, *secrets_in(model.extra_headers))))
         self.capabilities = known.capabilities(name)
         self.image_tokens = known.image_tokens(name)
         self.reasons = known.reasons(name) or model.reasoning_effort not in (None, "none")
@@ -80,21 +82,10 @@ class Remote(Adapter):
         self.key = (model.api_key or "").strip()
         if not self.key and not self.elsewhere:
             self.key = next(filter(None, (os.environ.get(name, "").strip() for name in service.key_variables)), "")
-        if not self.key and self.official and not any(map(_is_secret, model.extra_headers)):
+        if not self.key and self.official and not secrets_in(model.extra_headers):
             raise ConfigError(
                 f'"{model.name}" needs an API key. Set {service.key_variables[0]}, or pass Model(api_key=...).'
             )
-
-    def _check_headers(self) -> None:
-        headers = self.model.extra_headers
-        for name in headers:
-            if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
-                raise ConfigError(f"{name!r} can't be a header's name. Use letters, digits and hyphens.")
-        for what, value in {"API key": self.key, **headers}.items():
-            if not isinstance(value, str) or not (value.isascii() and value.isprintable()):
-                raise ConfigError(f'The {what} of "{self.model.name}" must be one line of ASCII text. Copy it again.')
-        hidden = [value.rpartition(" ")[2] for name, value in headers.items() if _is_secret(name)]  # less "Bearer"
-        self.secrets = tuple(filter(None, (self.key, urlsplit(self.url).password, *hidden)))
 
     def full_url(self, url: str) -> str:
         return url
@@ -142,10 +133,6 @@ class Remote(Adapter):
         if reply.native:  # it will be sent again, and a lone surrogate in it could not be
             reply = replace(reply, native=json.loads(encodable(json.dumps(reply.native, ensure_ascii=False))))
         return reply
-
-
-def _is_secret(header: str) -> bool:
-    return re.search("auth|key|token|secret|cookie", header, re.IGNORECASE) is not None
 
 
 def require_package(name: str) -> None:

@@ -19,9 +19,6 @@ from folkmoot.models.remote import Remote, ssl_context
 
 _load = cache(import_module)
 
-# A request sent as the server hangs up is lost, and charged in full. uvicorn and llama-server hang up after 5 seconds.
-_IDLE_SECONDS = 4
-
 
 class SdkAdapter(Remote):
     package = "openai"
@@ -38,23 +35,27 @@ class SdkAdapter(Remote):
             client._custom_headers = {}
         return client
 
-    async def _client(self) -> Any:
+    async def _client(self, stream: bool = False) -> Any:
+        # A request sent just as the server hangs up is lost, and charged in full. uvicorn and llama-server do that
+        # after 5 idle seconds, and llama-server after every stream too. Without TLS, a new connection is cheap.
+        idle = 30 if self.official else -1 if stream and self.url.startswith("http:") else 4
+
         def make() -> Any:
             sdk, httpx = _load(self.package), _load("httpx2")
             # No limit on connections (0) or on time: the gate sets both. A redirect could take the key elsewhere.
-            limits = httpx.Limits(max_connections=0, keepalive_expiry=30 if self.official else _IDLE_SECONDS)
+            limits = httpx.Limits(max_connections=0, keepalive_expiry=idle)
             http = sdk.DefaultAioHttpClient(verify=ssl_context(), limits=limits, follow_redirects=False)
             # Given no key at all, the SDK would look for one in the environment.
             options = {"api_key": self.key or "none", "base_url": self.url, "max_retries": 0, "http_client": http}
             return self.make_client(sdk, timeout=httpx.Timeout(None, connect=30), **options)
 
-        return await per_loop((self.package, self.service, self.url, self.key), make, lambda client: client.close())
+        return await per_loop(
+            (self.package, self.service, self.url, self.key, idle), make, lambda client: client.close()
+        )
 
     async def send(self, body: Json, stream: bool, path: str = "") -> AsyncGenerator[Json, None]:
-        sdk, httpx, client = _load(self.package), _load("httpx2"), await self._client()
+        sdk, httpx, client = _load(self.package), _load("httpx2"), await self._client(stream)
         headers = ({} if self.key else {"Authorization": sdk.omit}) | self.model.extra_headers
-        if stream and self.url.startswith("http:"):
-            headers["Connection"] = "close"  # llama-server hangs up after a stream, having promised not to
         call = {"content": _load("pydantic_core").to_json(body), "options": {"headers": headers}}
         try:
             with reading_reply():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,3 +42,17 @@ def require_type(settings: Mapping[str, object], kind: type | tuple[type, ...], 
     for name, value in settings.items():
         if value is not None and not isinstance(value, kind):
             raise ConfigError(f"{name} must be {wanted}, not {type(value).__name__}.")  # the value may be a key
+
+
+def check_headers(headers: Mapping[str, str], owner: str) -> None:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w.-]+", str(name), re.ASCII):
+            raise ConfigError(f"{name!r} can't be a header's name. Use letters, digits and hyphens.")
+        if not isinstance(value, str) or not (value.isascii() and value.isprintable()):
+            raise ConfigError(f'The {name} of "{owner}" must be one line of ASCII text. Copy it again.')
+
+
+def secrets_in(named: Mapping[str, str]) -> list[str]:
+    """The values of the headers or variables that are named like a secret, less any scheme such as "Bearer"."""
+    secret = re.compile("auth|key|token|secret|passw|cookie", re.IGNORECASE)
+    return [str(value).rpartition(" ")[2] for name, value in named.items() if secret.search(str(name))]
