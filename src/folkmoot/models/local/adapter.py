@@ -14,6 +14,7 @@ from folkmoot.loops import per_loop, start_thread
 from folkmoot.models.adapter import Adapter
 from folkmoot.models.chat_format import ChatReader, chat_body
 from folkmoot.models.faults import connection_error, provider_error
+from folkmoot.models.remote import merged
 from folkmoot.models.wire import OnText, Reply, Request
 from folkmoot.usage import Price
 
@@ -88,7 +89,7 @@ class Local(Adapter):
         body = chat_body(request, "local", stream=True)
         if self.model.temperature is not None:
             body["temperature"] = self.model.temperature
-        data = _MARKER.sub("< ", json.dumps(body | self.model.extra_body))
+        data = _MARKER.sub("< ", json.dumps(merged(body, self.model.extra_body)))
 
         def connect() -> aiohttp.ClientSession:
             # A connection ties up one of llama.cpp's few HTTP threads for as long as it is open, even idle.
