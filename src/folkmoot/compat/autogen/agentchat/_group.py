@@ -18,7 +18,7 @@ from folkmoot.compat.autogen.agentchat.conversable_agent import ConversableAgent
 from folkmoot.compat.autogen.code_utils import content_str
 from folkmoot.compat.autogen.exception_utils import AgentNameConflict, NoEligibleSpeaker, UndefinedNextAgent
 from folkmoot.compat.autogen.oai.client import OpenAIWrapper
-from folkmoot.errors import require_count, suggest
+from folkmoot.errors import suggest
 
 _METHODS = ("auto", "manual", "random", "round_robin")
 _MANUAL_TRIES = 3
@@ -58,7 +58,8 @@ class GroupChat:
     def __post_init__(self, client_class: Any, policies: Any) -> None:
         absent = {"select_speaker_auto_model_client_cls": client_class, "eligibility_policies": policies or None}
         refuse_arguments("GroupChat", absent)
-        require_count("max_retries_for_selecting_speaker", self.max_retries_for_selecting_speaker, least=0)
+        if not isinstance(retries := self.max_retries_for_selecting_speaker, int) or retries < 0:
+            raise ValueError(f"max_retries_for_selecting_speaker is a whole number, zero or more, not {retries!r}.")
         templates = [f"select_speaker_{part}_template" for part in ("message", "auto_multiple", "auto_none")]
         for name in (*templates, "role_for_select_speaker_messages"):
             if not getattr(self, name):

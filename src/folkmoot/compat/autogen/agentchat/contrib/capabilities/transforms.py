@@ -5,7 +5,6 @@ from typing import Any, Protocol
 
 from folkmoot.compat.autogen.agentchat.agent import Message
 from folkmoot.compat.autogen.oai.openai_utils import filter_config
-from folkmoot.errors import require_count
 
 _BYTES_PER_TOKEN = 4
 
@@ -26,8 +25,8 @@ class MessageHistoryLimiter:
         keep_first_message: bool = False,
         exclude_names: Sequence[str] | None = None,
     ) -> None:
-        if max_messages is not None:
-            require_count("max_messages", max_messages)
+        if max_messages is not None and max_messages < 1:
+            raise ValueError(f"max_messages must be at least 1, not {max_messages}.")
         self._max_messages = max_messages
         self._keep_first_message = keep_first_message
         self._exclude_names = exclude_names or ()
@@ -59,9 +58,8 @@ class MessageTokenLimiter:
         filter_dict: Mapping[str, Any] | None = None,
         exclude_filter: bool = True,
     ) -> None:
-        limits = {"max_tokens_per_message": max_tokens_per_message, "max_tokens": max_tokens, "min_tokens": min_tokens}
-        for name, limit in limits.items():
-            require_count(name, limit or 0, least=0)
+        if min(max_tokens_per_message or 0, max_tokens or 0, min_tokens or 0) < 0:
+            raise ValueError("A token limit can't be negative.")
         if max_tokens is not None and (min_tokens or 0) > max_tokens:
             raise ValueError("min_tokens can't be more than max_tokens.")
         self._each = float("inf") if max_tokens_per_message is None else max_tokens_per_message

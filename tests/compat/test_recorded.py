@@ -1,0 +1,15 @@
+"""Each program does on folkmoot what it was recorded doing on the real packages."""
+
+import pytest
+
+from tests.compat import compare
+
+PROGRAMS = [(suite, program) for suite in compare.SUITES for program in compare.programs(suite)]
+
+
+@pytest.mark.parametrize(("suite", "program"), PROGRAMS, ids=[program.stem for _, program in PROGRAMS])
+def test_a_program_behaves_as_it_does_on_autogen(suite, program):
+    expected = compare.expected(suite, program)
+
+    assert expected, "the program noted nothing"
+    assert compare.on_folkmoot(program) == expected
