@@ -1,0 +1,140 @@
+"""Running a job in front of a person: the live transcript, questions, signals, the summary and the exit code."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from folkmoot.cli import BAD_INPUT, ENDED, FAILED, PAUSED, complain, exit_code
+from folkmoot.cli.options import store_flag
+from folkmoot.cli.screen import Screen, print_json
+from folkmoot.cli.summary import print_next_step, print_summary
+from folkmoot.cli.transcript import Transcript
+from folkmoot.errors import ConfigError, FolkmootError, InputNeeded, ReplayMismatch
+from folkmoot.events import Event, RunStarted
+from folkmoot.journal.launch import Job, Options, launch, new_run_id
+from folkmoot.journal.questions import terminal_asker
+from folkmoot.journal.runs import read_run
+from folkmoot.journal.writer import Asker
+from folkmoot.result import Question, Result
+from folkmoot.store import open_store
+
+
+@dataclass(slots=True)
+class Outcome:
+    result: Result[Any]
+    error: FolkmootError | None = None
+    signal_number: int = 0
+
+    @property
+    def exit_code(self) -> int:
+        if self.signal_number:
+            return 128 + self.signal_number
+        if self.result.stop.reason == "cancelled":
+            return PAUSED
+        return exit_code(self.error) if self.error else ENDED
+
+
+async def drive(job: Job, options: Options, *, as_json: bool) -> int:
+    """With `as_json`, all but the result goes to standard error, and the transcript only if someone is watching."""
+    stdout, store = sys.stdout, str(options.store)
+    screen = Screen(sys.stderr if as_json else stdout)
+    is_shown = screen.is_terminal or not as_json
+    transcript, task = Transcript(screen, live=True), asyncio.current_task()
+
+    def listen(event: Event) -> None:
+        transcript(event)
+        if screen.quiet and task and not task.cancelling():  # nobody reads on, so stop spending
+            task.cancel()
+
+    options = replace(options, listener=listen if is_shown else None, ask=_asker(transcript))
+    try:
+        with redirect_stdout(screen.file):
+            try:
+                outcome = await attempt(job, options)
+            finally:
+                transcript.close()
+    except ReplayMismatch as error:  # its advice ends with a command
+        raise ReplayMismatch(f"{error}{store_flag(store) if 'folkmoot fork' in str(error) else ''}") from None
+    result, failure = outcome.result, outcome.error
+    if as_json:
+        print_json(result.to_dict(), stdout)
+    if is_shown:
+        print_summary(screen, result, transcript.colours)
+    if failure and not isinstance(failure, InputNeeded):
+        complain(failure, "Error" if outcome.exit_code in (FAILED, BAD_INPUT) else "Paused")
+    if outcome.exit_code != ENDED:
+        print_next_step(screen, result, store, await _limits(store, result))
+    return outcome.exit_code
+
+
+async def attempt(job: Job, options: Options) -> Outcome:
+    """Run to the end or until a signal. An error is raised only if there is nothing to show for the run."""
+    run_id = new_run_id() if options.run_id is None else options.run_id
+    with _cancelled_by_signals() as received:
+        try:
+            return Outcome(await launch(job, replace(options, run_id=run_id)))
+        except FolkmootError as error:
+            if not hasattr(error, "result") or isinstance(error, ReplayMismatch):
+                raise
+            if isinstance(error, ConfigError) and not error.result.usage.requests:
+                raise
+            return Outcome(error.result, error)
+        except asyncio.CancelledError:
+            async with open_store(options.store) as store:
+                if not await store.find(run_id):
+                    raise KeyboardInterrupt from None
+                return Outcome((await read_run(store, run_id)).result(), None, received[0] if received else 0)
+
+
+@contextmanager
+def _cancelled_by_signals() -> Iterator[list[int]]:
+    """The first Ctrl-C or SIGTERM cancels the task, which records its end. A second ends the process at once."""
+    loop, task, received = asyncio.get_running_loop(), asyncio.current_task(), list[int]()
+    assert task
+
+    def cancel(number: int, frame: object) -> None:
+        received.append(number)
+        for one in earlier:
+            signal.signal(one, signal.SIG_DFL)
+        loop.call_soon_threadsafe(task.cancel)
+
+    earlier = {number: signal.signal(number, cancel) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _asker(transcript: Transcript) -> Asker | None:
+    if not (ask_at_terminal := terminal_asker()):
+        return None
+    one_at_a_time = asyncio.Lock()
+
+    async def ask(question: Question) -> str | None:
+        async with one_at_a_time:
+            with transcript.held():
+                if transcript.screen.is_terminal:  # the message that a person answers is on the screen already
+                    prompt = question.prompt.removeprefix(transcript.last_said).strip()
+                    question = replace(question, prompt=prompt or "Your turn. Ctrl-D pauses the run.")
+                try:
+                    return await ask_at_terminal(question)
+                finally:
+                    print(file=sys.stderr)
+
+    return ask
+
+
+async def _limits(store: str, result: Result[Any]) -> dict[str, float]:
+    if result.stop.reason == "budget":
+        with suppress(FolkmootError):
+            async with open_store(store) as opened:
+                started = (await read_run(opened, result.run_id)).find(RunStarted, "")
+                return (started and started.budget) or {}
+    return {}

@@ -1,0 +1,153 @@
+"""`runs`, `show`, `cancel` and `prune`: stored runs, which need none of their team's code."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import sys
+from collections.abc import Awaitable, Callable
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from folkmoot.cli.options import DEFAULT_STORE, json_option, shown_store, store_option
+from folkmoot.cli.screen import Screen, counted, dollars, one_line, print_json, table, text
+from folkmoot.cli.summary import STATUS_STYLES, print_next_step, print_summary
+from folkmoot.cli.transcript import Transcript
+from folkmoot.errors import ConfigError
+from folkmoot.events import RunStarted
+from folkmoot.journal.lease import as_seen
+from folkmoot.journal.log import Log
+from folkmoot.journal.runs import cancel_run, prune_runs, read_run
+from folkmoot.messages import printable
+from folkmoot.store import Store, open_store
+
+T = TypeVar("T")
+
+_LISTED = ("id", "name", "task", "status", "created", "updated", "requests", "tokens", "usd")
+_FORMATS = {".md": "markdown", ".markdown": "markdown", ".json": "json", ".html": "html", ".htm": "html"}
+_UNITS = ("seconds", "minutes", "hours", "days", "weeks")
+
+
+def on_store(store: str, operation: Callable[[Store], Awaitable[T]]) -> T:
+    async def work() -> T:
+        async with open_store(store, create=False) as opened:
+            return await operation(opened)
+
+    return asyncio.run(work())
+
+
+@click.command()
+@click.argument("search", default="")
+@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", default=20, help="List at most N. Default: 20.")
+@store_option
+@json_option
+def runs(search: str, limit: int, store: str, as_json: bool) -> None:
+    """List stored runs, newest first. SEARCH keeps those with that text in their id, name, status or task."""
+    is_unused = store == DEFAULT_STORE and not Path(store).exists()
+    found = [] if is_unused else on_store(store, lambda opened: opened.runs(search=search, limit=limit))
+    found = [as_seen(run) for run in found]
+    if as_json:
+        print_json([{name: getattr(run, name) for name in _LISTED} for run in found])
+        return
+    screen = Screen()
+    if not found:
+        screen.print(text(f"No runs {'match ' if search else ''}in {shown_store(store)}."))
+        return
+    listing = table("run", "status", "started", "calls", "tokens", "cost", numbers=3)
+    rows = [
+        (
+            text(run.id, "bold"),
+            text(run.status, STATUS_STYLES.get(run.status, "yellow")),
+            text(f"{datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M}"),
+            *map(text, (f"{run.requests:,}", f"{run.tokens:,}", dollars(run.usd))),
+        )
+        for run in found
+    ]
+    taken = sum(
+        max(len(str(column.header)), *(row[n].cell_len for row in rows)) + 2 for n, column in enumerate(listing.columns)
+    )
+    listing.add_column("task", no_wrap=True, max_width=max(screen.width - taken, 8))
+    for run, row in zip(found, rows, strict=True):
+        listing.add_row(*row, text(one_line(run.task or run.name)))
+    screen.print(listing)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["markdown", "json", "html"], case_sensitive=False),
+    help="Export it. HTML is one page that needs no network.",
+)
+@click.option("--output", "-o", metavar="FILE", help="Export it to a file, in the format that the name implies.")
+@store_option
+@json_option
+def show(run_id: str, form: str | None, output: str | None, store: str, as_json: bool) -> None:
+    """Print a run's transcript and costs, or export it. --json prints the result, as run does."""
+    if as_json and (form or output):
+        raise ConfigError("--json prints the result alone. To export the whole run as JSON, use --format json.")
+    log = on_store(store, lambda opened: read_run(opened, run_id))
+    if as_json:
+        print_json(log.result().to_dict())
+    elif form or output:
+        _export(log, form, output)
+    else:
+        _print_run(log, store)
+
+
+def _print_run(log: Log, store: str) -> None:
+    screen, result = Screen(), log.result()
+    transcript = Transcript(screen)
+    for event in log.events:
+        transcript(event)
+    print_summary(screen, result, transcript.colours, None if log.ended else log.info.status)
+    if log.ended and log.ended.reason in ("failed", "budget"):
+        screen.print(text(f"\n{log.ended.error}"))
+    if (started := log.find(RunStarted, "")) and started.source and log.info.status != "running":
+        print_next_step(screen, result, store, started.budget or {})
+    else:
+        for question in result.pending:
+            screen.print(text(f"\nWaiting for {question.about} [{question.id}]: {question.prompt}"))
+
+
+def _export(log: Log, form: str | None, output: str | None) -> None:
+    from folkmoot.export import export
+
+    if not (form := form or _FORMATS.get(Path(output or "").suffix.lower())):
+        raise ConfigError(f"The name {output} implies no format. End it in .md, .json or .html, or give --format.")
+    exported = export(log, form)
+    if output is None:
+        click.echo(printable(exported) if sys.stdout.isatty() else exported.encode())
+        return
+    try:
+        Path(output).expanduser().write_bytes(exported.encode())
+    except OSError as error:
+        raise ConfigError(f"Can't write {output}: {error.strerror}.") from None
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@store_option
+def cancel(run_id: str, store: str) -> None:
+    """Ask the process that is running a run to stop, which takes about a second. The run can be resumed."""
+    was_running = on_store(store, lambda opened: cancel_run(opened, run_id))
+    click.echo(f'Asked the run "{run_id}" to stop.' if was_running else f'The run "{run_id}" is not running.')
+
+
+@click.command()
+@click.option("--older-than", metavar="AGE", required=True, help="A number and s, m, h, d or w, as in 30d.")
+@click.option("--unfinished", is_flag=True, help="Also delete runs that could still be resumed.")
+@store_option
+def prune(older_than: str, unfinished: bool, store: str) -> None:
+    """Delete runs that ended at least AGE ago. A run that is running is never deleted."""
+    given = re.fullmatch(r"(\d{1,7}(?:\.\d+)?) ?([a-z]+)", older_than.strip().lower())
+    unit = given and next((unit for unit in _UNITS if unit.startswith(given[2])), None)
+    if not (given and unit):
+        raise ConfigError(f'"{older_than}" is not an age. Write a number and s, m, h, d or w, as in 30d.')
+    age = timedelta(**{unit: float(given[1])})
+    pruned = on_store(store, lambda opened: prune_runs(opened, age, unfinished=unfinished))
+    click.echo(f"Deleted {counted(len(pruned), 'run')}.")

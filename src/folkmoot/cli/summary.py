@@ -1,0 +1,91 @@
+"""What closes a transcript: why the run stopped, what it used, and how to carry it on."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from rich.text import Text
+
+from folkmoot.cli.options import limit_flag, store_flag
+from folkmoot.cli.screen import Screen, counted, dollars, one_line, table, text
+from folkmoot.cli.transcript import Colours
+from folkmoot.journal.launch import UNFINISHED
+from folkmoot.result import Question, Result
+from folkmoot.usage import Usage
+from folkmoot.values import as_text
+
+STATUS_STYLES = {"done": "green", "consensus": "green", "failed": "red", "crashed": "red"}
+_WITH_BY = {"done": "by {}", "dead_end": "nobody may follow {}", "budget": "the limit on {}"}
+_ANSWERS = {"message": "'YOUR MESSAGE'", "speaker": "NAME", "approval": "yes", "in_doubt": "retry"}
+
+
+def print_summary(screen: Screen, result: Result[Any], colours: Colours, status: str | None = None) -> None:
+    """`status` stands in for the stop reason of a run that has not recorded one."""
+    reason, by = status or result.stop.reason, result.stop.by
+    detail = f" ({_WITH_BY.get(reason, '{}').format(one_line(by))})" if by else ""
+    if screen.is_terminal:
+        screen.rule(style="dim")
+    heading = text(f"{'Status' if status else 'Stopped'}: {reason}", f"bold {STATUS_STYLES.get(reason, 'yellow')}")
+    screen.print(Text.assemble(heading, text(detail), text(f"   run {result.run_id}", "dim")))
+    if agreement := result.agreement:
+        label = "Agreed" if agreement.reached else "Not agreed. Leading"
+        screen.print(text(f"{label} ({', '.join(agreement.agreed)}): {one_line(as_text(agreement.answer))}"))
+        for name, objection in agreement.objections.items():
+            screen.print(text(f"Open objection ({name}): {one_line(objection)}"))
+    if not result.messages and result.output is not None:  # a step or graph, whose result no transcript has shown
+        screen.print(text(f"Output: {as_text(result.output)}"))
+    screen.print()
+    _print_costs(screen, result.usage, colours)
+
+
+def _print_costs(screen: Screen, usage: Usage, colours: Colours) -> None:
+    costs = table("agent", "calls", "tokens in", "tokens out", "cost", numbers=4)
+    for name, part in usage.by_agent.items():
+        costs.add_row(text(one_line(name), colours[name]), *_figures(part))
+    costs.add_row("total", *_figures(usage), style="bold")
+    for name, part in usage.by_model.items() if len(usage.by_model) > 1 else ():
+        costs.add_row(text(f"on {name}"), *_figures(part), style="dim")
+    screen.print(costs)
+    notes = [f"On {name}." for name in usage.by_model if len(usage.by_model) == 1]
+    notes += [f"{counted(usage.tool_calls, 'tool call')}."] * bool(usage.tool_calls)
+    notes += [f"{counted(usage.cached_tokens, 'cached token')}."] * bool(usage.cached_tokens)
+    notes += ["~ counts a call that reported no usage at its worst case."] * usage.estimated
+    if notes:
+        screen.print(text(" ".join(notes), "dim"))
+
+
+def _figures(usage: Usage) -> list[str]:
+    about = "~" * usage.estimated
+    cost = about * (usage.usd is not None) + dollars(usage.usd)
+    return [f"{usage.requests:,}", f"{about}{usage.input_tokens:,}", f"{about}{usage.output_tokens:,}", cost]
+
+
+def print_next_step(screen: Screen, result: Result[Any], store: str, limits: Mapping[str, float]) -> None:
+    if result.stop.reason not in UNFINISHED:
+        return
+    is_flag_like = result.run_id.startswith("-")
+    command = f"folkmoot resume{'' if is_flag_like else ' ' + shlex.quote(result.run_id)}{store_flag(store)}"
+    if result.stop.reason == "budget" and (name := result.stop.by or "") in limits:
+        command += f" {limit_flag(name)} {_larger(name, limits[name], result.usage)}"
+    for question in result.pending:
+        is_only = len(result.pending) == 1
+        screen.print()
+        screen.print(text(f"Waiting for {question.about}" + ("" if is_only else f" [{question.id}]"), "bold"))
+        screen.print(text(_wording(question)))
+        command += f" --answer {'' if is_only else shlex.quote(question.id) + '='}{_ANSWERS[question.kind]}"
+    command += f" -- {shlex.quote(result.run_id)}" * is_flag_like
+    screen.print()
+    screen.print(Text.assemble("To carry on: ", text(command, "bold")), soft_wrap=True)
+
+
+def _wording(question: Question) -> str:
+    options = [f"{number}. {option}" for number, option in enumerate(question.options, 1)]
+    return "\n".join(f"  {line}" for line in [*question.prompt.split("\n"), *options])
+
+
+def _larger(name: str, limit: float, usage: Usage) -> str:
+    """Twice the limit or the spend, and enough for some work where both are next to nothing."""
+    least = {"usd": 0.01, "tokens": 2000, "seconds": 10}.get(name, 2)
+    return f"{max(2 * limit, 2 * (getattr(usage, name, 0) or 0), least):.6f}".rstrip("0").rstrip(".")

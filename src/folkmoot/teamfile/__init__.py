@@ -1,0 +1,129 @@
+"""Loading a team: from a YAML file, from `file.py:name`, or from what a run stored of either.
+
+A team file can name Python files and commands, so loading one is running code.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from folkmoot.agent.conversation import Conversation
+from folkmoot.budget import Budget
+from folkmoot.errors import ConfigError
+from folkmoot.events import RunStarted
+from folkmoot.journal.launch import Job
+from folkmoot.journal.log import Log, message_from
+from folkmoot.journal.runnable import Runnable
+from folkmoot.journal.steps import Step
+from folkmoot.messages import Image
+from folkmoot.teamfile import document, schema
+from folkmoot.teamfile.building import Builder
+from folkmoot.teamfile.parsing import read_file
+from folkmoot.teamfile.python import load_object, names_python
+from folkmoot.teamfile.settings import Settings, refuse_secrets
+
+__all__ = ["Team", "file_of", "load_object", "load_team", "root_of", "stored_team"]
+
+
+@dataclass(slots=True)
+class Team:
+    """`source` is what a run stores to load it again. `lacks` is what this machine needs to run it, such as a key."""
+
+    runnable: Runnable[Any, Any] | Step[..., Any, Any]
+    source: dict[str, Any]
+    task: str | None = None
+    budget: Budget = field(default_factory=Budget)
+    lacks: Sequence[ConfigError] = ()
+
+    @property
+    def name(self) -> str:
+        return self.runnable.name
+
+    @property
+    def description(self) -> str:
+        return getattr(self.runnable, "description", "")
+
+    def job(self, task: str | None = None, images: Sequence[Image] = ()) -> Job:
+        task = self.task if task is None else task
+        if isinstance(self.runnable, Conversation):
+            if task is None and not images:
+                raise ConfigError(f'There is no task. Give "{self.name}" one, or write it under "task" in a team file.')
+            self._require_ready()
+            return self.runnable.job([task or "", *images])
+        if images:
+            raise ConfigError(f'"{self.name}" takes no image. Only an agent or a chat does.')
+        try:
+            job = self.runnable.job(*([] if task is None else [task]))
+        except TypeError as error:
+            raise ConfigError(f'"{self.name}" is given the task, if any, as its one argument: {error}.') from None
+        job.input, job.title = (job.input or {}) | {"argument": task}, job.title or task or ""
+        return job
+
+    def job_to_resume(self, started: RunStarted) -> Job:
+        given = started.input or {}
+        if not isinstance(self.runnable, Conversation) or "task" not in given:
+            return self.job(given.get("argument"))
+        self._require_ready()
+        return self.runnable.job_from([*map(message_from, [*given["history"], given["task"]])], len(given["history"]))
+
+    def _require_ready(self) -> None:
+        if self.lacks:
+            raise self.lacks[0]
+
+
+def load_team(reference: str, model: str | None = None, *, default_model: str | None = None) -> Team:
+    """`model` replaces every model in a team file. `default_model` stands in for FOLKMOOT_MODEL."""
+    if names_python(reference) or reference.endswith(".py"):
+        return _from_python(reference, model)
+    place = file_of(reference)
+    default_model = default_model or os.environ.get("FOLKMOOT_MODEL", "").strip() or "local"
+    path = Path(reference).expanduser().absolute()
+    return _from_file(place, {"team": str(path), "file": place.value, "model": model, "default_model": default_model})
+
+
+def file_of(path: str) -> document.Place:
+    """A team file's values, with nothing built from them yet."""
+    place = document.read(read_file(path), path, schema.TEAM)
+    refuse_secrets(place)
+    return place
+
+
+def root_of(log: Log) -> RunStarted:
+    """How a run began, if it can be carried on from its id alone."""
+    started = log.find(RunStarted, "")
+    if not (started and started.source and "team" in started.source):
+        raise ConfigError(
+            f'The run "{log.info.id}" was started by a script, so only that script can carry it on. '
+            "Run the script again with the same store and run_id."
+        )
+    return started
+
+
+def stored_team(log: Log, model: str | None = None) -> Team:
+    """The team as it was when the run last started, whatever has become of its file."""
+    source = root_of(log).source or {}
+    if "file" not in source:
+        return _from_python(source["team"], model)
+    return _from_file(document.Place(source["file"], source["team"]), source | ({"model": model} if model else {}))
+
+
+def _from_python(reference: str, model: str | None) -> Team:
+    if model:
+        raise ConfigError(f"--model applies to team files. {reference} sets its own models, so change them there.")
+    found = load_object(reference)
+    if not isinstance(found, Runnable | Step):
+        raise ConfigError(f"{reference} is a {type(found).__name__}, not an Agent, Chat, Graph or @step function.")
+    file, _, name = reference.rpartition(":")
+    return Team(found, {"team": f"{Path(file).expanduser().absolute()}:{name}"})
+
+
+def _from_file(place: document.Place, source: dict[str, Any]) -> Team:
+    path = Path(source["team"])
+    settings = Settings(path.parent, dict(place["models"].items()) if "models" in place else {}, source["model"])
+    default_model = document.Place(source["default_model"], "the default model")
+    runnable = Builder(settings).team(place, place.value.get("name", "chat"), default_model)
+    return Team(runnable, source, place.value.get("task"), Budget(**place.value.get("budget", {})), settings.lacks)

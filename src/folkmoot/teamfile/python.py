@@ -1,0 +1,58 @@
+"""Loading `file.py:name`. The file runs once, as a module whose neighbours it can import, as a script could."""
+
+from __future__ import annotations
+
+import re
+import sys
+import traceback
+from contextlib import suppress
+from functools import reduce
+from importlib.util import module_from_spec, spec_from_file_location
+from itertools import count
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from folkmoot.errors import ConfigError, suggest
+from folkmoot.journal.faults import describe
+from folkmoot.teamfile.parsing import error_at
+from folkmoot.teamfile.schema import PYTHON_NAME
+
+
+def names_python(reference: str) -> bool:
+    return re.match(PYTHON_NAME, reference) is not None
+
+
+def load_object(reference: str, folder: Path = Path()) -> Any:
+    if not names_python(reference):
+        raise ConfigError(f'"{reference}" doesn\'t say which object to load. Write it as file.py:name.')
+    file, _, name = reference.rpartition(":")
+    module = _load_module((folder / Path(file).expanduser()).resolve(), file)
+    with suppress(AttributeError):
+        return reduce(getattr, name.strip().split("."), module)
+    public = [known for known in vars(module) if not known.startswith("_")]
+    raise ConfigError(f'{file} has no "{name}". {suggest(name, public) if public else "It defines nothing."}')
+
+
+def _load_module(path: Path, shown: str) -> ModuleType:
+    if not path.is_file():
+        raise ConfigError(f"There is no file {path}.")
+    for number in count():  # under its own name if that is free, so that a neighbour's import finds the same module
+        name = f"{path.stem}_{number}" if number else path.stem
+        if name not in sys.modules and name not in sys.stdlib_module_names:
+            break
+        if getattr(sys.modules.get(name), "__file__", None) == str(path):
+            return sys.modules[name]
+    spec = spec_from_file_location(name, path)
+    assert spec and spec.loader
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # last, so that a file such as openai.py there can't shadow what we import
+    module = sys.modules[name] = module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        del sys.modules[name]
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        problem = str(error) if isinstance(error, ConfigError) else describe(error)
+        raise error_at(shown, lines[-1] if lines else getattr(error, "lineno", None), problem) from error
+    return module
