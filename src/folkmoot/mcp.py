@@ -18,7 +18,7 @@ import textwrap
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 from urllib.parse import parse_qsl, urlsplit
 
 from folkmoot.agent.tools import Tool, Toolset
@@ -160,7 +160,7 @@ class _Connection:
     client: Client
     listed: list[dict[str, Any]]
 
-    def __init__(self, server: MCP, scope: Scope, log: IO[str]) -> None:
+    def __init__(self, server: MCP, scope: Scope, log: TextIO) -> None:
         self._server, self._redact, self._log = server, scope.journal.redact, log
         self._http_fault = ""
         self.ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -185,7 +185,7 @@ class _Connection:
         server = self._server
         if server.command:
             program, *words = server.command
-            cwd = server.cwd and os.fspath(server.cwd)
+            cwd = os.fspath(server.cwd) if server.cwd else None
             return stdio_client(StdioServerParameters(command=program, args=words, env=server.env, cwd=cwd), self._log)
 
         async def check(response: httpx2.Response) -> None:
@@ -248,9 +248,10 @@ async def _connected(server: MCP, scope: Scope) -> AsyncIterator[_Connection]:
         connection = _Connection(server, scope, log)
         holder = asyncio.create_task(connection.hold(), context=contextvars.Context())
         try:
-            await asyncio.wait([connection.ready, holder], return_when=asyncio.FIRST_COMPLETED)
-            if holder.done():
-                raise connection.failure("can't be used", holder.exception() or EOFError()) from None
+            await asyncio.wait([connection.ready, holder], timeout=server.timeout, return_when=asyncio.FIRST_COMPLETED)
+            if not connection.ready.done():
+                late = TimeoutError(f"it timed out after {server.timeout:g} seconds")
+                raise connection.failure("can't be used", (holder.done() and holder.exception()) or late) from None
             yield connection
         finally:
             connection.finished.set()

@@ -46,6 +46,14 @@ def test_a_call_with_no_id_and_arguments_as_an_object_is_made_whole():
     assert first.id != second.id
 
 
+def test_a_call_in_the_older_function_call_form_is_read():
+    pieces = [{"name": "add", "arguments": '{"a"'}, {"arguments": ": 1}"}]
+
+    (call,) = read(ChatReader(), *(delta(function_call=piece) for piece in pieces), delta("function_call")).tool_calls
+
+    assert (call.name, call.arguments) == ("add", '{"a": 1}')
+
+
 def test_geminis_signature_on_its_chat_endpoint_goes_back_on_the_same_call():
     extra = {"google": {"thought_signature": "c2ln"}}
     calls = [{"id": "a", "function": {"name": "a"}, "extra_content": extra}, {"id": "b", "function": {"name": "b"}}]

@@ -7,8 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from folkmoot import Agent, Chat, ConfigError, InputNeeded, RunFailed
-from folkmoot.mcp import MCP
+from folkmoot import MCP, Agent, Chat, ConfigError, InputNeeded, RunFailed
 from tests.providers.strict import messages
 from tests.providers.strict.server import Says
 from tests.support.programs import free_port, running, wait_until

@@ -114,6 +114,8 @@ class ChatReader:
         part = choice.get("message" if whole else "delta") or {}
         for position, call in enumerate(part.get("tool_calls") or ()):
             self._add_call(call, position if whole else call.get("index"))
+        if part.get("function_call") and not part.get("tool_calls"):  # the form that older gateways answer in
+            self._add_call({"function": part["function_call"]}, 0)
         for field in self._profile.reasoning_fields:
             if part.get(field):
                 self._reasoning.setdefault(field, []).append(part[field])
