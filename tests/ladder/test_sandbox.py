@@ -10,9 +10,8 @@ import uuid
 import psutil
 import pytest
 
+from folkmoot import ConfigError, Sandbox
 from folkmoot.code.blocks import code_blocks
-from folkmoot.code.sandbox import Sandbox
-from folkmoot.errors import ConfigError
 
 needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bwrap: apt install bubblewrap")
 BUBBLEWRAP = pytest.param("bubblewrap", marks=needs_bwrap)
