@@ -12,6 +12,7 @@ import pytest
 
 from folkmoot import ConfigError, Sandbox
 from folkmoot.code.blocks import code_blocks
+from tests.support.programs import running
 
 needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bwrap: apt install bubblewrap")
 BUBBLEWRAP = pytest.param("bubblewrap", marks=needs_bwrap)
@@ -144,17 +145,17 @@ async def test_a_time_out_or_a_cancel_ends_every_process_and_keeps_the_output(ki
         "subprocess.Popen(['sleep', '600'], start_new_session=True)\nopen('started', 'w')\ntime.sleep(600)"
     )
     before = set(descendants())
-    running = asyncio.create_task(Sandbox(kind, folder=tmp_path, timeout=4 if ending == "timeout" else 600).run(code))
+    work = asyncio.create_task(Sandbox(kind, folder=tmp_path, timeout=4 if ending == "timeout" else 600).run(code))
     await until((tmp_path / "started").exists)
     started = set(descendants()) - before
     assert "sleep" in [process.name() for process in started]
     if ending == "timeout":
-        outcome = await running
+        outcome = await work
         assert (outcome.timed_out, outcome.ok) == (True, False)
         assert outcome.output == "step 1\nStopped at the time limit of 4 s.\n"
     else:
-        running.cancel()
-        await asyncio.wait([running])
+        work.cancel()
+        await asyncio.wait([work])
     await until(lambda: all(map(ended, started)))
 
 
@@ -164,6 +165,17 @@ async def test_monty_keeps_the_output_of_code_that_timed_out(wait):
     outcome = await Sandbox(timeout=2).run(f"print('step 1')\n{wait}")
     assert outcome.timed_out and outcome.output.startswith("step 1\n")
     await until(lambda: all(map(ended, set(descendants()) - before)))
+
+
+@isolated
+async def test_code_that_never_ends_does_not_outlive_a_killed_program_for_long(kind, tmp_path):
+    program = f"import asyncio, sys, folkmoot\nsandbox = folkmoot.Sandbox('{kind}', folder='.', timeout=3)\n"
+    program += "asyncio.run(sandbox.run(sys.argv[1]))"
+    with running([sys.executable, "-c", program, "open('started', 'w')\nwhile True: pass"], cwd=tmp_path) as owner:
+        await until((tmp_path / "started").exists)
+        started = psutil.Process(owner.pid).children(recursive=True)
+    assert started
+    await until(lambda: all(map(ended, started)))
 
 
 @with_processes

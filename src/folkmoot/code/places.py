@@ -29,6 +29,7 @@ class Script:
 
 @dataclass(frozen=True)
 class Place:
+    timeout: float
     memory: int
     env: Mapping[str, str]
 
@@ -59,33 +60,10 @@ class Monty(Place):
             raise ConfigError(f"Monty can't start its worker: {error}. Reinstall pydantic-monty.") from error
 
     async def run(self, script: Script, output: Capture) -> int:
-        import pydantic_monty as monty
+        from folkmoot.code.monty import MontyRun
 
-        def printed(_stream: str, text: str) -> None:
-            output.add(text.encode(errors="replace"))
-
-        # A worker for each script takes milliseconds, and closing its pool is what kills a script that won't end.
-        with monty.MountDir(
-            host_path=script.folder, virtual_path=WORK, mode="read-write", write_bytes_limit=self.memory
-        ) as mount:
-            async with (
-                monty.AsyncMonty(min_processes=0, max_processes=1) as pool,
-                pool.checkout(
-                    script_name=script.saved_as or "main.py",
-                    limits={"max_memory": self.memory, "max_suspensions": 1_000_000},
-                    os_policy={"sleep_system_max": float("inf")},
-                    print_flush_interval=0,
-                ) as session,
-            ):
-                try:
-                    await session.feed_run(script.code, print_callback=printed, mount=mount)
-                except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
-                    output.note(error.display())
-                    return 1
-                except monty.MontyError as error:
-                    output.note(f"The interpreter gave up: {error}")
-                    return 1
-        return 0
+        run = MontyRun(output, self.memory, self.timeout)
+        return await run.run(script.code, script.saved_as or "main.py", script.folder, WORK)
 
 
 class Bubblewrap(Place):

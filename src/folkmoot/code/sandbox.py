@@ -41,8 +41,8 @@ class Sandbox:
     ) -> None:
         if not isinstance(kind, str) or kind not in PLACES:
             raise ConfigError(f"There is no sandbox called {kind!r}. {suggest(str(kind), PLACES)}")
-        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0:
-            raise ConfigError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout <= 86_400:
+            raise ConfigError(f"timeout must be a number of seconds above 0 and up to a day, not {timeout!r}.")
         require_count("memory_mb", memory_mb, 32)
         require_count("max_output", max_output, 200)
         if not all(isinstance(value, str) for value in (env or {}).values()):
@@ -50,7 +50,7 @@ class Sandbox:
         self.kind = kind
         self.timeout = timeout
         self.max_output = max_output
-        self._place = PLACES[kind](memory_mb * 2**20, dict(env or {}))
+        self._place = PLACES[kind](timeout, memory_mb * 2**20, dict(env or {}))
         self._place.check()
         self._workspace = None if folder is None else Workspace(folder)
         if self._workspace:
