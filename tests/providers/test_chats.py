@@ -188,6 +188,45 @@ async def test_ollama_reads_the_whole_of_a_task_that_its_default_window_would_cu
     assert result.usage.input_tokens > 4096
 
 
+async def test_a_huge_tool_result_is_cut_to_fit_or_else_is_an_error_that_is_not_retried(start, api):
+    def dump() -> str:
+        return "word " * 10_000
+
+    server = start(api, lambda seen: "Done." if seen.ends_on_result else Says("", [("dump", {})] * 2), window=2000)
+    model = server.model(context_window=2000, retries=2)
+
+    assert (await Agent("a", model, tools=[dump]).run("Go.")).output == "Done."
+    assert (len(server.seen[1].calls), len(server.seen[1].results), server.rejections) == (2, 2, [])
+    with pytest.raises(ModelError) as raised:
+        await Agent("a", model, tools=[dump], overflow="error").run("Go.")
+    assert (raised.value.code, raised.value.result.usage.requests) == ("overflow", 2)
+
+
+async def test_a_window_that_nobody_knew_of_is_learnt_from_the_servers_rejection(start, api):
+    server = start(api, lambda seen: "And another thing. " * 40, window=1500)
+    model = server.model(max_output_tokens=300)
+
+    result = await Chat([Agent("a", model), Agent("b", model)], max_turns=20).run("Talk.")
+
+    assert result.stop.reason == "max_turns"
+    assert set(server.rejections) == {"overflow"}
+
+
+async def test_tools_named_in_any_script_are_legal_everywhere_and_each_is_reached(start, api):
+    tools = [tool(lambda: "translated", name="翻译"), tool(lambda: "proofread", name="校对")]
+    server = start(api, lambda seen: " ".join(seen.results) or Says("", [(name, {}) for name in seen.tools]))
+
+    assert (await Agent("a", server.model(), tools=tools).run("Go.")).output == "translated proofread"
+
+
+async def test_a_rate_limit_is_waited_out_and_every_attempt_is_counted(start, api):
+    server = start(api, [Fails("rate-limit", {"retry-after-ms": "1"})] * 2 + ["Fine."])
+
+    result = await Agent("a", server.model(retries=2)).run("Go.")
+
+    assert (result.usage.requests, server.hits, result.usage.input_tokens) == (3, 3, server.seen[2].tokens)
+
+
 TEAM = """
 import json, sys
 from folkmoot import Agent, Budget, Chat, Model

@@ -56,15 +56,16 @@ class SdkAdapter(Remote):
     async def send(self, body: Json, stream: bool, path: str = "") -> AsyncGenerator[Json, None]:
         sdk, httpx, client = _load(self.package), _load("httpx2"), await self._client(stream)
         headers = ({} if self.key else {"Authorization": sdk.omit}) | self.model.extra_headers
+        url = f"{self.url}/{path or self.path}"  # whole, or the SDK parses it three times over
         call = {"content": _load("pydantic_core").to_json(body), "options": {"headers": headers}}
         try:
             with reading_reply():
                 if not stream:
-                    yield json.loads((await client.post(path or self.path, cast_to=httpx.Response, **call)).content)
+                    yield json.loads((await client.post(url, cast_to=httpx.Response, **call)).content)
                     return
-                response = await client.post(path or self.path, cast_to=httpx.Response, stream=True, **call)
+                response = await client.post(url, cast_to=httpx.Response, stream=True, **call)
                 async with aclosing(response):
-                    if "event-stream" not in response.headers.get("content-type", ""):
+                    if "json" in response.headers.get("content-type", ""):
                         yield json.loads(await response.aread())  # an error, or a server that doesn't stream
                         return
                     async with sdk.AsyncStream(cast_to=object, response=response, client=client) as events:
