@@ -47,7 +47,7 @@ class Anthropic(SdkAdapter):
     )
     package = "anthropic"
     path = "v1/messages"
-    tools_overhead = 900
+    tools_overhead = 700  # the longest listed system prompt for tools that are not forced is Opus 4.7's, of 675
     output_overhead = 400
 
     def __init__(self, model: Model, name: str) -> None:
