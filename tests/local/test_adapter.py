@@ -49,6 +49,15 @@ async def test_the_count_of_a_prompt_is_what_is_billed(model, options):
     assert await model.count_tokens(request) == (await model.complete(request)).tokens.input
 
 
+@pytest.mark.parametrize("tools", [[], [WEATHER]])
+async def test_each_paragraph_of_the_instructions_reaches_the_model_once(model, tools):
+    async def count(*words):
+        instructions = "\n\n".join("Say" + " hello" * number for number in words)
+        return await model.count_tokens(Request(instructions, [Item("user", "Hi.")], tools))
+
+    assert await count(2, 11, 101) - await count(1, 1, 1) == 111
+
+
 async def test_a_schema_is_enforced(model):
     schema = {"type": "object", "properties": {"next": {"enum": ["zorp", "quib"]}}, "required": ["next"]}
     reply = await model.complete(ask("Who speaks next?", output=schema | {"additionalProperties": False}))
