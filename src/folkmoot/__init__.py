@@ -8,12 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from folkmoot import events as events, speakers as speakers, stop as stop
+    from folkmoot.actors import (
+        Actor as Actor,
+        ActorError as ActorError,
+        ActorId as ActorId,
+        Runtime as Runtime,
+        handler as handler,
+    )
     from folkmoot.agent.agent import Agent as Agent
     from folkmoot.agent.member import Human as Human
     from folkmoot.agent.tools import tool as tool
     from folkmoot.budget import Budget as Budget
     from folkmoot.chat.chat import Chat as Chat
     from folkmoot.chat.memory import Memory as Memory
+    from folkmoot.code.runner import CodeRunner as CodeRunner
+    from folkmoot.code.sandbox import Sandbox as Sandbox
+    from folkmoot.deep import DeepAgent as DeepAgent
     from folkmoot.errors import (
         BudgetExceeded as BudgetExceeded,
         ConfigError as ConfigError,
@@ -25,15 +35,25 @@ if TYPE_CHECKING:
         RunLocked as RunLocked,
         StoreError as StoreError,
     )
+    from folkmoot.graph import END as END, Graph as Graph
     from folkmoot.journal.runs import cancel as cancel, fork as fork, load as load, prune as prune
     from folkmoot.journal.scope import Context as Context
     from folkmoot.journal.steps import step as step
+    from folkmoot.mcp import MCP as MCP
     from folkmoot.messages import Image as Image, Message as Message
     from folkmoot.models import Model as Model
+    from folkmoot.otel import instrument as instrument
     from folkmoot.result import Result as Result
     from folkmoot.usage import Price as Price, Usage as Usage
 
 _HOMES = {
+    "actors": ["Actor", "ActorError", "ActorId", "Runtime", "handler"],
+    "otel": ["instrument"],
+    "mcp": ["MCP"],
+    "code.sandbox": ["Sandbox"],
+    "code.runner": ["CodeRunner"],
+    "deep": ["DeepAgent"],
+    "graph": ["END", "Graph"],
     "agent.agent": ["Agent"],
     "agent.member": ["Human"],
     "agent.tools": ["tool"],

@@ -6,7 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar, get_args
 
 from folkmoot.agent.calling import MAX_RESULT_BYTES, run_calls, sendable
@@ -76,11 +76,11 @@ class Agent(Conversation[T]):
     def _delegates(self) -> list[Conversation[Any]]:
         return [tool.delegate for tool in self.tools if isinstance(tool, Delegation)]
 
-    @property
+    @cached_property
     def models(self) -> Sequence[Model]:
-        return [self.model, *(model for delegate in self._delegates for model in delegate.models)]
+        return list(dict.fromkeys([self.model, *(model for delegate in self._delegates for model in delegate.models)]))
 
-    def check(self, *, images: bool) -> None:
+    def _check(self, *, images: bool) -> None:
         if self.tools:
             require(self.name, self.model, "function_calling")
         if images:

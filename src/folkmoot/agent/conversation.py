@@ -22,10 +22,19 @@ Task = str | Sequence[str | Image]
 class Conversation(Member, Runnable[Task, T]):
     of: str
     max_depth: int
+    _checked: frozenset[bool] = frozenset()
 
     @abstractmethod
     async def converse(self, scope: Scope, result: Result[Any], task: int) -> None:
         """Carry on from `result.messages`, where the task is at index `task`, and fill in `result`."""
+
+    @abstractmethod
+    def _check(self, *, images: bool) -> None: ...
+
+    def check(self, *, images: bool) -> None:
+        if images not in self._checked:  # once, however many agents delegate to this one
+            self._check(images=images)
+            self._checked = self._checked | {images}
 
     def edges(self) -> dict[str, list[str]] | None:
         return None

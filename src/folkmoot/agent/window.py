@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
 from typing import Literal
 
+from folkmoot.agent.reading import without_thinking
 from folkmoot.errors import ModelError
 from folkmoot.events import Trimmed
 from folkmoot.journal.gate import Called, call_model, count_tokens, is_answered
@@ -23,6 +23,7 @@ Overflow = Literal["trim", "summarize", "error"]
 
 _MOST_CUTS = 6
 _SHORTEST_CLIP = 80
+_USUAL_IMAGE_TOKENS = 1600  # the worst case, which the budget assumes, would crowd out everything else
 _LEFT_OUT = "(Earlier messages are left out here.)"
 _SUMMARIZE = (
     "Condense this part of a conversation into at most {words} words, for someone who must carry it on. "
@@ -40,29 +41,39 @@ async def consult(
 ) -> Called:
     """Call `model` as the scope's next step, first cutting `prompt` if it would not fit."""
     step, room = scope.next_step(agent, prompt.fingerprint(model)), _room(model, prompt)
-    for cuts in count():
-        label = f"{step}.cut{cuts}"
-        if not (cut := scope.journal.find(Trimmed, label)):
-            error = None
-            if overflow == "error" or is_answered(scope, step) or await _fits(scope, model, prompt, room):
-                try:
-                    return await call_model(scope, step, agent, model, prompt, accept)
-                except ModelError as rejection:
-                    if rejection.code != "overflow" or overflow == "error":
-                        raise
-                    error = rejection
-            # After a rejection our idea of the window was wrong, so go by the size that failed.
-            size = sum(map(size_of, prompt.parts)) // 2 if error else room - prompt.fixed_tokens(model)
-            cutter = _Cutter(Scope(scope.journal, label, scope), agent, model, prompt, size)
-            if cuts >= _MOST_CUTS or not (cut := await cutter.plan(summarize=overflow == "summarize")):
-                raise error or ModelError(
+    journal, cuts = scope.journal, 0
+
+    async def cut_to(size: int, *, may_clip: bool = True) -> bool:
+        cutter = _Cutter(Scope(journal, f"{step}.cut{cuts}", scope), agent, model, prompt, size)
+        if cuts < _MOST_CUTS and (cut := await cutter.plan(summarize=overflow == "summarize", may_clip=may_clip)):
+            journal.add(cut)
+            return True
+        return False
+
+    while True:
+        while cut := journal.find(Trimmed, f"{step}.cut{cuts}"):
+            _apply(cut, prompt)
+            cuts += 1
+        if overflow != "error" and not is_answered(scope, step):
+            high, low = await _size(scope, model, prompt, room)
+            if high > room and await cut_to(room - prompt.fixed_tokens(model), may_clip=low > room):
+                continue
+            if low > 2 * room:  # short of that it may fit after all, as the overheads are worst cases
+                raise ModelError(
                     f'The prompt of "{agent}" does not fit the context window of {model.name}, even when trimmed. '
                     "Shorten its instructions, give it fewer tools, or use a larger window.",
                     "overflow",
                 )
-            scope.journal.add(cut)
-        _apply(cut, prompt)
-    raise AssertionError
+        try:
+            return await call_model(scope, step, agent, model, prompt, accept)
+        except ModelError as error:
+            # Our idea of the window was wrong, so go by the size that failed.
+            if (
+                error.code != "overflow"
+                or overflow == "error"
+                or not await cut_to(sum(map(size_of, prompt.parts)) // 2)
+            ):
+                raise
 
 
 def _room(model: Model, prompt: Prompt) -> int:
@@ -76,15 +87,17 @@ def _room(model: Model, prompt: Prompt) -> int:
     return window - cap
 
 
-async def _fits(scope: Scope, model: Model, prompt: Prompt, room: int) -> bool:
-    total, new_bytes = prompt.bound(model, scope.journal.token_counts)
-    if total <= room:
-        return True
-    if exact := await count_tokens(scope, model, prompt):
-        return exact <= room
-    # At a token a byte we would cut a long document that fits four times over. So past a point assume two bytes a
-    # token, which holds for nearly all text, and leave the rest to the provider's rejection.
-    return total - new_bytes + max(new_bytes // 2, min(new_bytes, room // 4)) <= room
+async def _size(scope: Scope, model: Model, prompt: Prompt, room: int) -> tuple[int, int]:
+    """The prompt's tokens: a generous guess, by which old messages are dropped, and a low one, by which any is cut.
+
+    At a token a byte we would cut a long document that fits four times over. Where the guess is wrong, the provider's
+    rejection costs no tokens.
+    """
+    total, new_bytes, new_images = prompt.bound(model, scope.journal.token_counts)
+    if total > room and (exact := await count_tokens(scope, model, prompt)):
+        return exact, exact
+    counted = total - new_bytes - new_images * max(model.adapter.image_tokens - _USUAL_IMAGE_TOKENS, 0)
+    return counted + max(new_bytes // 2, min(new_bytes, room // 4)), counted + new_bytes // 4
 
 
 class _Cutter:
@@ -94,14 +107,12 @@ class _Cutter:
         self.scope, self.agent, self.model, self.prompt, self.size = scope, agent, model, prompt, size
 
     def _weight(self, part: Item) -> int:
-        adapter = self.model.adapter
-        return (
-            size_of(part) + adapter.item_overhead * (1 + len(part.tool_calls)) + adapter.image_tokens * len(part.images)
-        )
+        framing = self.model.adapter.item_overhead * (1 + len(part.tool_calls))
+        return size_of(part) + framing + _USUAL_IMAGE_TOKENS * len(part.images)
 
-    async def plan(self, *, summarize: bool) -> Trimmed | None:
+    async def plan(self, *, summarize: bool, may_clip: bool) -> Trimmed | None:
         parts, task = self.prompt.parts, self.prompt.task
-        note_size = self.size // 4 if summarize else len(_LEFT_OUT)
+        note_size = max(self.size // 4, _SHORTEST_CLIP) if summarize else len(_LEFT_OUT)
         left = self.size - note_size - self.model.adapter.item_overhead
         dropped, used = len(parts), self._weight(parts[task])
         for index in reversed(range(len(parts))):
@@ -111,27 +122,42 @@ class _Cutter:
             if parts[index].role != "tool":  # a result stays with its call
                 dropped = index
         gone = [part for index, part in enumerate(parts[:dropped]) if index != task]
-        limit = self._clip_limit([*parts[task : min(task + 1, dropped)], *parts[dropped:]], left)
-        if (limit is None and not gone) or (limit is not None and limit < _SHORTEST_CLIP):
+        limit = self._clip_limit([*parts[task : min(task + 1, dropped)], *parts[dropped:]], left) if may_clip else None
+        if limit is None and not gone:
             return None
         note = "" if not gone else await self._summary(gone, note_size) if summarize else _LEFT_OUT
         return Trimmed(self.scope.step, self.agent, dropped, note, limit)
 
     def _clip_limit(self, kept: list[Item], left: int) -> int | None:
-        """The largest size to which the longest texts can be cut so that all fit. None if they already do."""
+        """The largest size to which the longest texts can be cut so that all fit. None if cutting gains nothing."""
         sizes = sorted(len(part.text.encode()) for part in kept)
         left -= sum(map(self._weight, kept)) - sum(sizes)
         for index, size in enumerate(sizes):
             if size > (share := left // (len(sizes) - index)):
-                return share
+                return max(share, _SHORTEST_CLIP) if sizes[-1] > _SHORTEST_CLIP else None
             left -= size
         return None
 
     async def _summary(self, parts: list[Item], size: int) -> str:
-        text = "\n\n".join(f"{self.agent}: {part.text}" if part.role == "assistant" else part.text for part in parts)
-        prompt = Prompt(_SUMMARIZE.format(words=min(size // 8, 600)), [Item("user", text)])
-        called = await self.scope.enter(lambda scope: consult(scope, self.agent, self.model, prompt))
-        return clip(f"(In place of earlier messages, a summary: {called.item.text.strip()})", size)
+        """Fold the parts into a summary a batch at a time, since all of them together might not fit a request."""
+        batches = [""]
+        for part in parts:
+            text = f"{self.agent}: {part.text}\n\n" if part.role == "assistant" else f"{part.text}\n\n"
+            if batches[-1] and len((batches[-1] + text).encode()) > 1.5 * self.size:
+                batches.append("")
+            batches[-1] += text
+
+        async def fold(scope: Scope) -> str:
+            note = ""
+            for batch in batches:
+                prompt = Prompt(
+                    _SUMMARIZE.format(words=min(size // 8, 600)), [Item("user", f"{note}\n\n{batch}".strip())]
+                )
+                summary = without_thinking((await consult(scope, self.agent, self.model, prompt)).item.text).strip()
+                note = clip(f"(In place of earlier messages, a summary: {summary})", size)
+            return note
+
+        return await self.scope.enter(fold)
 
 
 def _apply(cut: Trimmed, prompt: Prompt) -> None:

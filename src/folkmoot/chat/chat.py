@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 from folkmoot.agent.agent import Agent
@@ -106,12 +107,12 @@ class Chat(Conversation[Any]):
                 return member.models[0]
         raise ConfigError(f'"{self.name}" has no agent whose model could choose speakers. Give the policy a model.')
 
-    @property
+    @cached_property
     def models(self) -> Sequence[Model]:
         own = (model for member in self.members.values() for model in member.models)
         return list(dict.fromkeys([*own, *self.speaker.models(self)]))
 
-    def check(self, *, images: bool) -> None:
+    def _check(self, *, images: bool) -> None:
         for name, member in self.members.items():
             member.check(images=images)
             if isinstance(member, Agent) and any(rule.needs_tools(self, name) for rule in self.rules):

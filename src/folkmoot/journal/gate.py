@@ -19,6 +19,7 @@ from folkmoot import loops
 from folkmoot.budget import Hold, wait_for_room
 from folkmoot.errors import BudgetExceeded, ConfigError, ModelError
 from folkmoot.events import CallEnded, CallStarted, Notice, Token
+from folkmoot.journal import tracing
 from folkmoot.journal.faults import describe
 from folkmoot.journal.log import spend
 from folkmoot.journal.prompt import Prompt
@@ -51,7 +52,7 @@ def check_model(model: Model, *, needs_price: bool) -> list[str | None]:
     """Refuse a model that lacks its key, its extra or a needed price. Return the secrets to keep out of errors."""
     secrets: list[str | None] = []
     for one in _with_fallbacks(model):
-        secrets += [one.api_key, *one.adapter.secrets, *one.extra_headers.values()]
+        secrets += [one.api_key, *one.adapter.secrets]
         if needs_price and one.price_at(0) is None:
             raise ConfigError(
                 f'A dollar limit needs a price, and none is known for "{one.name}". '
@@ -89,7 +90,7 @@ async def call_model(
     assert started and ended
     if started.fingerprint != mark:
         raise journal.mismatch(step, f'the request of "{agent}"')
-    if not ended.estimated and ended.tokens.input:
+    if ended.tokens.input and not ended.estimated and prompt.use_tools:  # some adapters leave unusable tools out
         journal.token_counts[prompt.key(started.model)] = ended.tokens.input
     return Called(_as_item(ended, started.model), ended.tokens, ended.usd)
 
@@ -231,9 +232,9 @@ class _Call:
 
         try:
             async with asyncio.timeout(model.timeout) as clock:
-                return await model.complete(
-                    self.prompt.request(model, plan.cap), on_text if journal.listeners else None
-                )
+                request = self.prompt.request(model, plan.cap)
+                with tracing.hooks.within(journal, self.step, request):
+                    return await model.complete(request, on_text if journal.listeners else None)
         except TimeoutError:
             message = f"Nothing came for {model.timeout:g} seconds. Resume to try again, or raise the model's timeout."
             raise ModelError(message, "timeout", retry=True, billed=True) from None
@@ -273,7 +274,7 @@ class _RanPastCap(Exception):
 async def count_tokens(scope: Scope, model: Model, prompt: Prompt) -> int | None:
     """The provider's exact count, where it has one. Without it the bound still holds, so a failure is no error."""
     counts, key = scope.journal.token_counts, prompt.key(model.name)
-    if key not in counts:
+    if key not in counts and prompt.use_tools:
         await model.adapter.prepare()
         try:
             async with asyncio.timeout(model.timeout):

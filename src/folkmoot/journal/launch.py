@@ -6,8 +6,8 @@ import asyncio
 import math
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -217,13 +217,14 @@ async def _perform(
         journal.listeners.append((step, options.listener))
     (journal.add_once if step else journal.add)(started)
 
-    async def body(scope: Scope) -> None:
+    @asynccontextmanager
+    async def limits() -> AsyncIterator[None]:
         own = _set_up(job, options, scope, Budget(**started.budget or {}))
         try:
             async with alarm:
                 if own and own.deadline < math.inf:
                     alarm.reschedule(journal.loop.time() + own.deadline - time.monotonic())
-                await job.body(scope, result)
+                yield
         except TimeoutError:
             if not alarm.expired():
                 raise
@@ -231,7 +232,7 @@ async def _perform(
 
     failure: BaseException | None = None
     try:
-        await scope.enter(body)
+        await scope.enter(lambda _: job.body(scope, result), limits())
         return result
     except BaseException as error:
         failure = error

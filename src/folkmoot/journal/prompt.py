@@ -30,10 +30,11 @@ class _Mark(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """A request has at most `total` tokens, of which `new_bytes` are text that nobody has counted, at one a byte."""
+    """A request has at most `total` tokens. That takes the worst case for the bytes and images not yet counted."""
 
     total: int
     new_bytes: int
+    new_images: int
 
 
 class Prompt:
@@ -118,20 +119,20 @@ class Prompt:
     def fixed_tokens(self, model: Model) -> int:
         """At most what the instructions, tools and schema take."""
         adapter, header = model.adapter, self._header
-        tools = adapter.tools_overhead if self.tools else 0
-        return adapter.request_overhead + tools + header.size + header.pieces * adapter.item_overhead
+        extras = (adapter.tools_overhead if self.tools else 0) + (adapter.output_overhead if self.output else 0)
+        return adapter.request_overhead + extras + header.size + header.pieces * adapter.item_overhead
 
     def bound(self, model: Model, counts: TokenCounts) -> Bound:
         """The provider's last count for a prefix of this prompt, plus a token for each byte since, plus overheads."""
         name, header, _ = self.key(model.name)
         known = next((mark for mark in reversed(self._marks) if (name, header, mark.digest) in counts), None)
         since, last, adapter = known or self._marks[0], self._marks[-1], model.adapter
-        new_bytes = last.size - since.size
+        new_bytes, new_images = last.size - since.size, last.images - since.images
         framing = (last.pieces - since.pieces) * adapter.item_overhead
-        added = new_bytes + framing + (last.images - since.images) * adapter.image_tokens
+        added = new_bytes + framing + new_images * adapter.image_tokens
         if known:
-            return Bound(counts[name, header, known.digest] + added, new_bytes)
-        return Bound(self.fixed_tokens(model) + added, new_bytes + self._header.size)
+            return Bound(counts[name, header, known.digest] + added, new_bytes, new_images)
+        return Bound(self.fixed_tokens(model) + added, new_bytes + self._header.size, new_images)
 
     def request(self, model: Model, cap: int | None) -> Request:
         self._catch_up()

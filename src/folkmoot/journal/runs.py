@@ -73,7 +73,7 @@ async def cancel_run(store: Store, run_id: str) -> bool:
     return running
 
 
-def _on(spec: StoreSpec, operation: Callable[[Store], Awaitable[T]]) -> T:
+def on_store(spec: StoreSpec, operation: Callable[[Store], Awaitable[T]]) -> T:
     async def work() -> T:
         async with open_store(spec, create=False) as store:
             return await operation(store)
@@ -83,19 +83,19 @@ def _on(spec: StoreSpec, operation: Callable[[Store], Awaitable[T]]) -> T:
 
 def load(run_id: str, *, store: StoreSpec = None) -> Result[Any]:
     """A stored run's result so far, with its values as plain JSON. It needs none of the run's code."""
-    return _on(store, lambda opened: read_run(opened, run_id)).result()
+    return on_store(store, lambda opened: read_run(opened, run_id)).result()
 
 
 def fork(run_id: str, *, at: int, store: StoreSpec = None, new_run_id: str | None = None) -> str:
     """Copy a run up to the end of turn `at`, and return the copy's id. Running that id pays only for what follows."""
-    return _on(store, lambda opened: fork_run(opened, run_id, at, new_run_id))
+    return on_store(store, lambda opened: fork_run(opened, run_id, at, new_run_id))
 
 
 def cancel(run_id: str, *, store: StoreSpec = None) -> bool:
     """Ask whichever process is running this to stop, within about a second. Return whether it was running."""
-    return _on(store, lambda opened: cancel_run(opened, run_id))
+    return on_store(store, lambda opened: cancel_run(opened, run_id))
 
 
 def prune(older_than: timedelta, *, store: StoreSpec = None, unfinished: bool = False) -> list[str]:
     """Delete runs that ended that long ago, and return their ids. `unfinished` also takes those that could resume."""
-    return _on(store, lambda opened: prune_runs(opened, older_than, unfinished=unfinished))
+    return on_store(store, lambda opened: prune_runs(opened, older_than, unfinished=unfinished))

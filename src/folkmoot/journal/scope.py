@@ -11,6 +11,7 @@ import inspect
 import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, get_origin
@@ -19,12 +20,15 @@ from folkmoot import loops
 from folkmoot.budget import Account
 from folkmoot.errors import BudgetExceeded, InputNeeded, ReplayMismatch, RunFailed, StoreError
 from folkmoot.events import Caught, Notice, Recorded, Said, within
+from folkmoot.journal import tracing
 from folkmoot.journal.faults import dump_error, load_error
 from folkmoot.journal.writer import Journal
 from folkmoot.messages import Message
 from folkmoot.values import fingerprint, plain
 
 T = TypeVar("T")
+
+_NO_LIMITS = nullcontext()
 
 current: ContextVar[Scope | None] = ContextVar("folkmoot_scope", default=None)
 
@@ -94,8 +98,10 @@ class Scope:
         """A child whose id the caller knows to be stable, such as a chat's third turn."""
         return Scope(self.journal, self.at(label), self)
 
-    async def enter(self, body: Callable[[Scope], Awaitable[T]]) -> T:
-        """Run `body` as this step. Whatever it starts joins the run, and ends before this returns."""
+    async def enter(
+        self, body: Callable[[Scope], Awaitable[T]], limits: AbstractAsyncContextManager[None] = _NO_LIMITS
+    ) -> T:
+        """Run `body` as this step, within `limits`. Whatever it starts joins the run, and ends before this returns."""
         task, parent = asyncio.current_task(), self._parent
         assert task
         self._owner = task
@@ -103,7 +109,9 @@ class Scope:
         if parent:
             parent._running[ended] = task
         try:
-            return await self._run(body)
+            with tracing.hooks.within(self.journal, self.step):
+                async with limits:
+                    return await self._run(body)
         except Exception as error:
             if parent:
                 parent._failures.append((self, error))

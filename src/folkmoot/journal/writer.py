@@ -7,6 +7,7 @@ transaction, so the store always holds a prefix of the events.
 from __future__ import annotations
 
 import asyncio
+import shlex
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
@@ -105,7 +106,11 @@ class Journal(Log):
         turn = sum(1 for said in self.said() if said.turn and said.seq < first)
         started = self.find(RunStarted, "")
         by_cli = started and started.source
-        fork = f"folkmoot fork {run_id} --at {turn}" if by_cli else f"folkmoot.fork({run_id!r}, at={turn}, store=...)"
+        fork = (
+            f"folkmoot fork {shlex.quote(run_id)} --at {turn}"
+            if by_cli
+            else f"folkmoot.fork({run_id!r}, at={turn}, store=...)"
+        )
         return ReplayMismatch(
             f'The run "{run_id}" can\'t resume: {what} (step {step}) is not what its journal recorded, so a prompt, '
             f"model or tool, or the code, has changed. Undo the change, or keep what came before it with: {fork}"

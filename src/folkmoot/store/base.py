@@ -27,6 +27,10 @@ SCHEMA = (
     "CREATE TABLE entries (id {key}, kind TEXT, step TEXT, at DOUBLE PRECISION, data TEXT)",
     "CREATE TABLE blobs (run BIGINT, hash TEXT, data TEXT, PRIMARY KEY (run, hash))",
     "CREATE TABLE records (key TEXT PRIMARY KEY, version BIGINT, value TEXT)",
+    """CREATE TABLE letters (id TEXT PRIMARY KEY, actor TEXT, mark TEXT, head TEXT, body TEXT, attempts BIGINT,
+    receipt TEXT, failed INTEGER, ended DOUBLE PRECISION)""",
+    "CREATE INDEX letters_waiting ON letters (actor) WHERE receipt IS NULL",
+    "CREATE INDEX letters_ended ON letters (ended)",
 )
 
 

@@ -64,6 +64,7 @@ class SQLiteStore(Store):
             # In WAL mode, NORMAL loses nothing to a killed process. Power loss can cost the last commits.
             db.execute("PRAGMA synchronous = NORMAL")
             if is_new:
+                db.execute("PRAGMA page_size = 2048")  # entries are small: less slack, and less to write per commit
                 db.execute("PRAGMA journal_mode = WAL")
                 db.execute("BEGIN IMMEDIATE")
                 if self._is_new(db):  # another process may have got there first

@@ -1,0 +1,28 @@
+"""Where tracing plugs in, so that the layers below it need not import it. Until it does, each hook does nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from folkmoot.journal.writer import Journal
+    from folkmoot.models import Request
+
+
+class Hooks:
+    def within(self, journal: Journal, step: str, request: Request | None = None) -> AbstractContextManager[object]:
+        """Surrounds a step's work, so that spans made by the user's code fall under that step's."""
+        return nullcontext()
+
+    def outgoing(self) -> dict[str, str]:
+        """The headers that carry the current trace to another task or process."""
+        return {}
+
+    def incoming(self, headers: Mapping[str, str]) -> AbstractContextManager[object]:
+        """Surrounds work that came with such headers, so that it joins their trace."""
+        return nullcontext()
+
+
+hooks = Hooks()
