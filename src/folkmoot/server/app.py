@@ -1,0 +1,100 @@
+"""Putting the app together: its guard, routes, files and errors."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from folkmoot.budget import Budget
+from folkmoot.errors import ConfigError, FolkmootError, ReplayMismatch, RunLocked, StoreError, require_count
+from folkmoot.export.page import stylesheet
+from folkmoot.messages import clip, encodable
+from folkmoot.server import api, viewer
+from folkmoot.server.guard import Guard, check_token
+from folkmoot.server.runner import Runner
+from folkmoot.server.teams import GivenTeams, Teams
+from folkmoot.store import StoreSpec
+
+MAX_BODY_BYTES = 16_000_000
+MAX_RUNS = 200
+
+_STATIC = Path(__file__).with_name("static")
+_STATUSES = {RunLocked: 409, ReplayMismatch: 409, StoreError: 503, ConfigError: 422}
+
+
+def create_app(
+    teams: GivenTeams = (),
+    *,
+    store: StoreSpec,
+    budget: Budget | None = None,
+    token: str | Literal[False] | None = None,
+    deps: Any = None,
+    max_runs: int = MAX_RUNS,
+    max_body_bytes: int = MAX_BODY_BYTES,
+) -> FastAPI:
+    """An app that shows every run in `store`, and runs `teams`: agents, chats, graphs, steps or team files.
+
+    `budget` is the most that each run may have. Without a `token` the app answers only on loopback; `token=False` says
+    that the app it is mounted in does the authentication.
+    """
+    require_count("max_runs", max_runs)
+    require_count("max_body_bytes", max_body_bytes)
+    check_token(token)
+    runner = Runner(Teams(teams, budget or Budget()), store, deps, max_runs)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await runner.open()
+        try:
+            yield
+        finally:
+            await runner.close()
+
+    app = FastAPI(
+        title="folkmoot",
+        version=version("folkmoot"),
+        lifespan=lifespan,
+        docs_url=None,  # those pages load their scripts from a CDN
+        redoc_url=None,
+        max_body_size=max_body_bytes,
+        # The viewer asks for news many times a second, which would bury the runs' own traces.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers={FolkmootError: _our_error, RequestValidationError: _malformed},
+    )
+    app.state.runner = runner
+    app.add_middleware(Guard, token=token)
+    app.include_router(api.router, prefix="/api")
+    app.include_router(viewer.router, prefix="/api/viewer", include_in_schema=False)
+    _add_files(app)
+    return app
+
+
+def _add_files(app: FastAPI) -> None:
+    @app.get("/", include_in_schema=False)
+    async def index() -> Response:
+        return FileResponse(_STATIC / "index.html")
+
+    @app.get("/static/run.css", include_in_schema=False)
+    async def styles() -> Response:
+        return Response(stylesheet(), media_type="text/css")
+
+    app.mount("/static", StaticFiles(directory=_STATIC))
+
+
+async def _our_error(_: Request, error: FolkmootError) -> Response:
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+    return JSONResponse({"detail": clip(encodable(str(error)), 2000)}, status)
+
+
+async def _malformed(_: Request, error: RequestValidationError) -> Response:
+    """One sentence like every other error, and without FastAPI's echo of the input, which may be megabytes."""
+    problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()[:10])
+    return JSONResponse({"detail": clip(encodable("; ".join(problems)), 2000)}, 422)

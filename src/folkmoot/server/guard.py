@@ -1,0 +1,108 @@
+"""Who may call the server.
+
+Any web page can make its visitor's browser send requests to loopback, so being local is not enough. Origin tells us
+when another site asks, and Host tells us when that site has pointed its own name at 127.0.0.1.
+"""
+
+from __future__ import annotations
+
+import hmac
+import re
+from ipaddress import ip_address
+from typing import Literal
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from folkmoot.errors import ConfigError
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+_HOST = re.compile(r"(?:\[([^]]+)\]|([^:]+))(?::\d+)?")
+_VIEWER_FILE = re.compile(r"/?|/static/[\w.-]+")
+
+
+def check_token(token: object) -> None:
+    is_token = isinstance(token, str) and re.fullmatch(r"[A-Za-z0-9._~+/=-]{16,}", token)
+    if not (token is None or token is False or is_token):
+        raise ConfigError(
+            "A token is at least 16 letters, digits or ._~+/=- signs. To make one: "
+            'python -c "import secrets; print(secrets.token_urlsafe())"'
+        )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host.lower() == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def cookie_name(request: HTTPConnection) -> str:
+    """Browsers share cookies between ports, so servers on one host need different names."""
+    return f"folkmoot-{request.url.port or 0}"
+
+
+def bearer(request: HTTPConnection) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str | Literal[False] | None) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        is_public = _VIEWER_FILE.fullmatch(scope["path"].removeprefix(scope.get("root_path", ""))) is not None
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                caching = {"Cache-Control": "no-cache" if is_public else "no-store"}
+                MutableHeaders(scope=message).update(_HEADERS | caching)
+            await send(message)
+
+        return await (self._refusal(HTTPConnection(scope), is_public) or self._app)(scope, receive, send_with_headers)
+
+    def _refusal(self, request: HTTPConnection, is_public: bool) -> JSONResponse | None:
+        """The viewer's files hold no data, and must load for it to ask for the token."""
+        if self._token is None and not _is_local(request):
+            return _refuse(403, "This server answers only on localhost. To reach it another way, give it a token.")
+        if is_public:
+            return None
+        if _is_from_another_site(request):
+            return _refuse(403, "Pages from another origin may not call this server.")
+        if self._token:
+            given = bearer(request) or request.cookies.get(cookie_name(request), "")
+            if not hmac.compare_digest(given.encode(), self._token.encode()):
+                return _refuse(401, "This server needs its token, in the header Authorization: Bearer TOKEN.")
+        return None
+
+
+def _is_local(request: HTTPConnection) -> bool:
+    named = _HOST.fullmatch(request.headers.get("host", ""))
+    # A Unix socket has no port. A test client has a name for an address.
+    ends = [end[0] for end in map(request.scope.get, ("server", "client")) if end and end[1] is not None]
+    return bool(named and is_loopback(named[1] or named[2])) and all(is_loopback(end) or end.isalpha() for end in ends)
+
+
+def _is_from_another_site(request: HTTPConnection) -> bool:
+    if site := request.headers.get("sec-fetch-site"):  # the browser's own word, which holds behind a proxy too
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2].lower() != request.headers.get("host", "?").lower()
+
+
+def _refuse(status: int, why: str) -> JSONResponse:
+    return JSONResponse({"detail": why}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)

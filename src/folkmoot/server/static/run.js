@@ -1,0 +1,83 @@
+// One run: keeps what is on the page equal to what the server has.
+
+import { get, post, runPath } from "./api.js";
+import { placeBlocks } from "./blocks.js";
+import { $, $$, attempt, fill, runLink, showMessage, showView } from "./dom.js";
+import { follow } from "./follow.js";
+import { refreshList } from "./list.js";
+import { nextSteps } from "./next.js";
+import { setUpTabs } from "./tabs.js";
+
+const NEAR_END_PX = 80;
+
+export function showRun(id, signal) {
+  const view = $("#run-template").content.firstElementChild.cloneNode(true);
+  const [header, scroller, blocks, earlier] = ["header", ".transcript", ".blocks", ".earlier"].map((part) => $(part, view));
+  let seq = 0;
+  let since = 0;
+  let shownNext;
+
+  async function update() {
+    const state = await get("api/viewer/run", { run: id, after: seq, since });
+    if (signal.aborted) return state;
+    const isFirst = !view.isConnected;
+    if (isFirst) showView("run-place").replaceChildren(view);
+    const wasAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
+    show(state);
+    // A finished run that fits on one page is read from the top.
+    if (isFirst ? since || state.next || state.status === "running" : wasAtEnd) scroller.scrollTop = scroller.scrollHeight;
+    if (isFirst) $(".heading", view).focus();
+    if (state.panels) await updateTimeline();
+    return state;
+  }
+
+  function show(state) {
+    if (view.dataset.status && view.dataset.status !== state.status) refreshList();
+    seq = state.seq;
+    since = state.since ?? since;
+    document.title = `${state.title} · folkmoot`;
+    view.dataset.status = state.status;
+    earlier.hidden = !since;
+    $(".cancel", view).hidden = state.status !== "running";
+    placeBlocks(blocks, state.blocks);
+    if (!state.panels) return;
+    for (const [name, html] of Object.entries(state.panels)) fill($(`[data-panel=${name}]`, view), html);
+    const next = JSON.stringify([state.next, state.next && [state.status, seq]]);
+    if (next !== shownNext) $(".next", view).replaceChildren(...nextSteps(id, state, wake)); // else keep what is typed
+    shownNext = next;
+  }
+
+  async function updateTimeline() {
+    if (view.dataset.tab === "timeline") fill($(".calls", view), await get("api/viewer/timeline", { run: id }));
+  }
+
+  function fail(error) {
+    if (error.status === 404) showMessage("No such run", `${error.message} It may have been pruned, or be in another store.`);
+    else showMessage("This run can't be shown", error.message);
+  }
+
+  const wake = follow(id, update, fail, signal);
+
+  setUpTabs(view, () => attempt(header, updateTimeline));
+  for (const link of $$("[data-export]", view)) link.href = runPath(id) + link.dataset.export;
+  $(".menu div", view).onclick = () => ($(".menu", view).open = false);
+  $(".cancel", view).onclick = () => attempt(header, () => post(`${runPath(id)}/cancel`).then(wake));
+
+  earlier.onclick = () =>
+    attempt(header, async () => {
+      const page = await get("api/viewer/earlier", { run: id, before: since });
+      const fromEnd = scroller.scrollHeight - scroller.scrollTop;
+      placeBlocks(blocks, page.blocks);
+      since = page.since;
+      earlier.hidden = !since;
+      scroller.scrollTop = scroller.scrollHeight - fromEnd;
+    });
+
+  blocks.onclick = ({ target }) => {
+    if (!target.matches("button[data-fork]")) return;
+    attempt(header, async () => {
+      const copy = await post(`${runPath(id)}/fork`, { at: Number(target.dataset.fork) });
+      location.hash = runLink(copy.id);
+    });
+  };
+}

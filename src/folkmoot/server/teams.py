@@ -1,0 +1,90 @@
+"""The teams that the server was given, and the most that each may spend.
+
+These are all that it ever runs. It loads no code that a request or a stored run names.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from folkmoot.budget import Budget
+from folkmoot.errors import ConfigError, suggest
+from folkmoot.events import RunStarted
+from folkmoot.journal.runnable import Runnable
+from folkmoot.journal.steps import Step
+from folkmoot.teamfile import Team, load_team
+
+Given = Runnable[Any, Any] | Step[..., Any, Any] | Team | str | os.PathLike[str]
+GivenTeams = Sequence[Given] | Mapping[str, Given]
+
+SERVED = "served"  # the key, in a run's source, of the name under which a server ran it
+
+
+class Teams:
+    def __init__(self, given: GivenTeams, budget: Budget) -> None:
+        if isinstance(given, str) or not isinstance(given, Sequence | Mapping):
+            raise ConfigError("teams is a list, or a mapping from names, of agents, chats, graphs or team files.")
+        if not isinstance(budget, Budget):
+            raise ConfigError(f"budget must be a Budget, such as Budget(usd=0.05), not {budget!r}.")
+        self.by_name: dict[str, Team] = {}
+        for name, one in given.items() if isinstance(given, Mapping) else (("", one) for one in given):
+            team = _loaded(one)
+            if (name := name or _name_of(team)) in self.by_name:
+                raise ConfigError(f'Two teams are named "{name}". Give one of them another name.')
+            ceiling = replace(team.budget, **budget.limits())  # type: ignore[arg-type]
+            self.by_name[name] = replace(team, source=team.source | {SERVED: name}, budget=ceiling)
+
+    def named(self, name: str | None) -> Team:
+        if not self.by_name:
+            raise ConfigError("This server was given no team, so it only shows runs. Start it with one.")
+        if name is None and len(self.by_name) == 1:
+            return next(iter(self.by_name.values()))
+        if name not in self.by_name:
+            problem = "Say which team to run." if name is None else f'There is no team "{name[:200]}".'
+            raise ConfigError(f"{problem} {suggest((name or '')[:200], self.by_name)}")
+        return self.by_name[name]
+
+    def of(self, started: RunStarted | None) -> Team | None:
+        """The team that can carry on a run, whoever began it."""
+        teams = [team for team in self.by_name.values() if started and _is_of(team, started)]
+        return teams[0] if len(teams) == 1 else None
+
+
+def _is_of(team: Team, started: RunStarted) -> bool:
+    if not (source := started.source):  # a script's run, which only a team from Python can be
+        return team.name == started.name and "file" not in team.source
+    if SERVED in source and source[SERVED] != team.source[SERVED]:
+        return False
+    return source.get("team") == team.source.get("team") and team.name == started.name
+
+
+def _loaded(given: Given) -> Team:
+    if isinstance(given, str | os.PathLike):
+        return load_team(os.fspath(given))
+    if isinstance(given, Runnable | Step):
+        return Team(given, {})
+    if not isinstance(given, Team):
+        raise ConfigError(f"A team is an Agent, Chat, Graph, @step function or team file, not {given!r}.")
+    return given
+
+
+def _name_of(team: Team) -> str:
+    is_unnamed_file = "file" in team.source and "name" not in team.source["file"]
+    return Path(team.source["team"]).stem if is_unnamed_file else team.name
+
+
+def budget_for(team: Team, asked: Budget, earlier: Mapping[str, float] | None = None) -> Budget:
+    """What was asked for, else what the run had, and in any case no more than the server allows."""
+    limits: dict[str, Any] = {**(earlier or {}), **asked.limits()}
+    for name, most in team.budget.limits().items():
+        if asked.limits().get(name, 0) > most:
+            raise ConfigError(
+                f"This server allows each run a budget of {name}={most:,} at most. "
+                "Ask for less, or start the server with more."
+            )
+        limits[name] = min(limits.get(name, most), most)
+    return Budget(**limits)
