@@ -7,27 +7,27 @@ from __future__ import annotations
 
 import argparse
 import os
-import runpy
 import shlex
 import sys
 import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from pathlib import Path
+from types import ModuleType
 
 from folkmoot.budget import Budget
+from folkmoot.cli import ENDED, FAILED, INTERRUPTED, PAUSED, exit_code
+from folkmoot.cli.options import DEFAULT_STORE, limit_flag
 from folkmoot.compat import install, program
-from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, InputNeeded, ReplayMismatch
+from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, InputNeeded, RunFailed
 from folkmoot.journal.launch import Options, new_run_id
 from folkmoot.journal.questions import terminal_asker
 from folkmoot.journal.writer import Asker
 from folkmoot.messages import printable
+from folkmoot.otel import traced_from_environment
 from folkmoot.result import Question
 from folkmoot.usage import Usage
 from folkmoot.values import fingerprint
-
-ENDED, FAILED, BAD_INPUT, PAUSED, INTERRUPTED = 0, 1, 2, 3, 130
-DEFAULT_STORE = ".folkmoot/runs.db"
 
 
 class _Exited(Exception):
@@ -55,48 +55,57 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     given = _parser().parse_args(argv)
-    path, run_id = Path(given.program), given.run_id if given.run_id is not None else new_run_id()
+    path, run_id = Path(given.program), new_run_id() if given.run_id is None else given.run_id
     store = given.store or os.environ.get("FOLKMOOT_STORE") or DEFAULT_STORE
-    status = FAILED
+    again = f"run it with --run-id {shlex.quote(run_id)}"
     try:
-        if not path.is_file():
-            raise ConfigError(f"There is no file {path}. Give the path of a Python program, after any options.")
+        try:
+            source = path.read_bytes()
+        except OSError as error:
+            raise ConfigError(f"Can't read the program {path}: {error.strerror}. Give a Python file.") from None
         budget = Budget(given.max_usd, given.max_tokens, given.max_requests)
         options = Options(budget, store, run_id, ask=_asker(given.answer))
         install()
-        with program.as_one_run(path.name, fingerprint(given.arguments), options) as outcome:
+        with traced_from_environment(), program.as_one_run(path.name, fingerprint(given.arguments), options) as outcome:
             if given.run_id is None:
                 _tell(f"run {run_id}")
-            if status := _run(given.program, given.arguments):
-                raise _Exited(status)
+            _run(source, given.program, given.arguments)
         _tell(f"run {run_id} ended: {_bill(outcome.result().usage)}")
     except (KeyboardInterrupt, CancelledError):
-        _tell(f"run {run_id} was interrupted. To carry on, run it with --run-id {shlex.quote(run_id)}")
+        _tell(f"run {run_id} was interrupted. To carry on, {again}.")
         return INTERRUPTED
     except FolkmootError as error:
-        return _report(error, run_id, status)
+        status = _report(error, again)
+        if (result := getattr(error, "result", None)) and result.usage.requests:
+            _tell(f"run {run_id} {'paused' if status == PAUSED else 'stopped'}: {_bill(result.usage)}")
+        return status
     return ENDED
 
 
-def _run(path: str, arguments: list[str]) -> int:
-    """Run the file as `python` would, and return the status that it exits with."""
+def _run(source: bytes, path: str, arguments: list[str]) -> None:
+    """Run the file as `python` would, until its last thread ends."""
     sys.argv = [path, *arguments]
     if not sys.flags.safe_path:
-        sys.path[0] = str(Path(path).resolve().parent)
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+    # Unlike `runpy`'s, this module stays in place for threads and exit handlers.
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    module.__file__ = os.path.abspath(path)
+    status: object = None
     try:
-        runpy.run_path(os.path.abspath(path), run_name="__main__")
-        status: object = ENDED
+        exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
     except SystemExit as leaving:
-        status = leaving.code or ENDED
+        status = leaving.code
+    except EOFError as error:
+        if program.WANTS_A_PERSON not in getattr(error, "__notes__", ()):
+            raise
+        raise InputNeeded("An agent is asking for human input, and standard input has ended.") from error
     for thread in threading.enumerate():
         # A pool's idle workers end only when Python does.
         home = getattr(getattr(thread, "_target", None) or thread, "__module__", None) or ""
         if not (thread.daemon or thread is threading.current_thread() or home.startswith("concurrent.futures")):
             thread.join()
-    if isinstance(status, int):
-        return status
-    print(status, file=sys.stderr)
-    return FAILED
+    if status not in (None, 0):
+        raise _Exited(status)
 
 
 def _asker(answer: str | None) -> Asker:
@@ -108,29 +117,25 @@ def _asker(answer: str | None) -> Asker:
     return ask
 
 
-def _report(error: FolkmootError, run_id: str, status: int) -> int:
+def _report(error: FolkmootError, again: str) -> int:
     """Say why the run stopped, and return the exit code."""
-    cause, result = error.__cause__, getattr(error, "result", None)
-    again = f"run it with --run-id {shlex.quote(run_id)}"
+    cause = error.__cause__
     if isinstance(error, BudgetExceeded):
-        _tell(f"{error} To do so, {again} and a larger --max-{error.limit}.")
-        status = PAUSED
-    elif isinstance(error, InputNeeded) and result:
-        _tell(" ".join(question.prompt for question in result.pending) + f" To answer, {again} --answer TEXT")
-        status = PAUSED
-    elif isinstance(cause, EOFError) and program.WANTS_A_PERSON in getattr(cause, "__notes__", ()):
-        _tell(f"An agent is asking for human input, and standard input has ended. To reply, {again} at a terminal.")
-        status = PAUSED
-    elif isinstance(error, ConfigError | ReplayMismatch) or not result:
-        _tell(str(error))
-        status = BAD_INPUT if isinstance(error, ConfigError | ReplayMismatch) else FAILED
-    elif cause is None or isinstance(cause, FolkmootError):
+        _tell(f"{error} To do so, {again} and a larger {limit_flag(error.limit)}.")
+    elif isinstance(error, InputNeeded) and error.result.pending:
+        _tell(f"{error.result.pending[0].prompt} To answer, {again} --answer TEXT")
+    elif isinstance(error, InputNeeded):
+        _tell(f"{error} To reply, {again} at a terminal.")
+    elif type(error) is not RunFailed or cause is None:
         _tell(str(error))
     elif not isinstance(cause, _Exited):
         _print_traceback(cause)
-    if result and status != BAD_INPUT:
-        _tell(f"run {run_id} {'paused' if status == PAUSED else 'failed'}: {_bill(result.usage)}")
-    return status
+    elif isinstance(status := cause.args[0], int):
+        return status
+    else:
+        print(status, file=sys.stderr)
+        return FAILED
+    return exit_code(error)
 
 
 def _print_traceback(error: BaseException) -> None:

@@ -25,13 +25,25 @@ _INSTEAD = {
     ("swarm", "handoff", "agentchat.group", "initiate_group", "run_group", "eligibility", "oncondition", "afterwork"): (
         "GroupChat with transitions or a speaker function, or folkmoot.Chat"
     ),
-    ("retriev", "rag", "vectordb", "websurfer", "web_surfer", "teach"): "a tool registered with register_function",
+    (
+        "retriev",
+        "graph_rag",
+        "vectordb",
+        "websurfer",
+        "web_surfer",
+        "teach",
+    ): "a tool registered with register_function",
     ("multimodal", "img_utils"): "ConversableAgent with image_url parts in a message",
     (
         "model_client",
         "modelclient",
     ): 'an llm_config with an "api_type" or a "base_url", or a subclass of folkmoot.Model',
-    ("jupyter", "ipython", "with_requirements"): "LocalCommandLineCodeExecutor or DockerCommandLineCodeExecutor",
+    (
+        "jupyter",
+        "ipython",
+        "with_requirements",
+        "code_utils",
+    ): "LocalCommandLineCodeExecutor or DockerCommandLineCodeExecutor",
     ("logging", "logger"): "--store, and then `folkmoot show`",
     ("config_list",): "config_list_from_json, or a list of dicts",
     ("context",): "an object of your own that the tools share",

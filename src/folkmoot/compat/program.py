@@ -19,6 +19,7 @@ from itertools import count
 from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
+from folkmoot.budget import Hold, wait_for_room
 from folkmoot.errors import ConfigError, FolkmootError, ModelError
 from folkmoot.events import CallStarted, Event, Token, ToolEnded, ToolStarted
 from folkmoot.journal import questions
@@ -30,6 +31,7 @@ from folkmoot.loops import running_loop
 from folkmoot.messages import Message, clip, encodable
 from folkmoot.models import Model
 from folkmoot.result import Question, Result
+from folkmoot.usage import Usage
 from folkmoot.values import fingerprint
 
 T = TypeVar("T")
@@ -124,6 +126,9 @@ async def act(
             if answer.strip().casefold() != "retry":
                 await journal.commit(ToolEnded(step, answer))
                 return True, answer
+        if not earlier:
+            await wait_for_room(scope.accounts, want := Usage(tool_calls=1))
+            Hold(scope.accounts, want).settle(want)
         await journal.commit(
             ToolStarted(step, agent, name, encodable(arguments), earlier.attempt + 1 if earlier else 1)
         )

@@ -26,7 +26,8 @@ def get_function_schema(f: Callable[..., Any], *, name: str | None = None, descr
     from pydantic_core import to_jsonable_python
 
     parameters = inspect.signature(f).parameters
-    properties, required, definitions = {}, [], {}
+    properties, required = {}, []
+    definitions: dict[str, Any] = {}
     for key, annotation in _annotations(f).items():
         default = parameters[key].default
         if annotation is inspect.Parameter.empty:

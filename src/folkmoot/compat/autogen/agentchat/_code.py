@@ -41,7 +41,7 @@ class CodeRunning(Messaging):
         self._code_execution_config: Any = False if config is False else dict(config or {})
         if config is False:
             return
-        settings = self._code_execution_config
+        settings: Any = self._code_execution_config
         known = (*(_EXECUTOR_SETTINGS if "executor" in settings else _PLAIN_SETTINGS), "last_n_messages")
         for key in settings.keys() - set(known):
             beside = ' beside "executor"' if "executor" in settings else ""

@@ -107,7 +107,8 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
         if not (client := config or self.client):
             return False, None
         asked = self._oai_system_message + self._history(messages, sender)
-        return True, client.count(await client.ask(mode, asked, self.name, sender and sender.name, self.client_cache))
+        peer = sender.name if sender else None
+        return True, client.count(await client.ask(mode, asked, self.name, peer, self.client_cache))
 
     generate_oai_reply, a_generate_oai_reply = twins(_generate_oai_reply)
 
@@ -123,6 +124,7 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
     async def _initiate_chat(
         self,
         mode: Mode,
+        /,
         recipient: ConversableAgent,
         clear_history: bool = True,
         silent: bool | None = False,
@@ -186,7 +188,7 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
         if prepare_recipient:
             recipient._prepare_chat(self, clear_history, False, reply_at_receive)
 
-    async def _generate_init_message(self, mode: Mode, message: Any = None, **context: Any) -> Reply:
+    async def _generate_init_message(self, mode: Mode, /, message: Any = None, **context: Any) -> Reply:
         if message is None:
             message = await self._ask(mode, ">")
         if not (carryover := context.get("carryover")):

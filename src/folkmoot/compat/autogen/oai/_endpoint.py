@@ -8,10 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from folkmoot.compat.aliases import unsupported
-from folkmoot.errors import ConfigError, suggest
+from folkmoot.errors import suggest
 from folkmoot.models import Model, ToolSpec
 
-_PROVIDERS = {"openai": "openai-chat", "open_ai": "openai-chat", "responses": "openai-responses"}
+_PROVIDERS = {  # by api_type
+    **dict.fromkeys(("openai", "open_ai"), "openai-chat"),
+    "responses": "openai-responses",
+    **{name: name for name in ("anthropic", "azure", "deepseek", "google", "local", "mistral", "ollama")},
+}
 _OWN_FORMAT = ("anthropic", "google", "ollama", "openai-responses")
 
 # Fields of a Chat Completions request that go out as they are given.
@@ -25,7 +29,15 @@ _READ = (
     *("max_completion_tokens", "max_tokens", "model", "n", "organization", "price", "project", "reasoning_effort"),
     *("response_format", "stream", "tags", "temperature", "timeout", "tools"),
 )
-_RENAMED = {"api_base": '"base_url"', "request_timeout": '"timeout"', "use_cache": '"cache_seed"'}
+_INSTEAD = {
+    "allow_format_str_template": "str.format on the message",
+    "api_base": '"base_url"',
+    "azure_ad_token_provider": 'an Entra token as "api_key"',
+    "http_client": '"default_headers", or HTTPS_PROXY and SSL_CERT_FILE in the environment',
+    "model_client_cls": '"api_type" or "base_url", or a subclass of folkmoot.Model in a folkmoot.Chat',
+    "request_timeout": '"timeout"',
+    "use_cache": '"cache_seed"',
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +54,8 @@ class Endpoint:
 def endpoint(config: Mapping[str, Any]) -> Endpoint:
     config = {key: value for key, value in config.items() if value is not None}
     for key in config:
-        if key in _RENAMED or key == "model_client_cls":
-            raise ValueError(unsupported(f'"{key}" in llm_config', _RENAMED.get(key)))
+        if key in _INSTEAD:
+            raise ValueError(unsupported(f'"{key}" in llm_config', _INSTEAD[key]))
         if key not in _READ and key not in _SENT:
             message = unsupported(f'"{key}" in llm_config', '"extra_body" to send a field as it is')
             raise ValueError(f"{message} {suggest(key, _READ + _SENT)}")
@@ -51,8 +63,8 @@ def endpoint(config: Mapping[str, Any]) -> Endpoint:
         raise ValueError('llm_config needs a "model", or a "config_list" with one in each entry.')
     if config.get("n", 1) != 1:
         raise ValueError(unsupported('"n" in llm_config', "one call for each reply"))
-    provider = str(config.get("api_type", "openai")).lower()
-    provider = _PROVIDERS.get(provider, provider)
+    if not (provider := _PROVIDERS.get(api_type := str(config.get("api_type", "openai")).lower())):
+        raise ValueError(unsupported(f'the api_type "{api_type}"', 'api_type "openai" with the provider\'s "base_url"'))
     functions = config.get("functions", [])
     declared = [*(tool["function"] for tool in config.get("tools", ())), *functions]
     tools = tuple(
@@ -82,6 +94,10 @@ def _model(provider: str, name: str, config: Mapping[str, Any], body: dict[str, 
     key = config.get("api_key")
     if provider.startswith("openai"):
         key = key or os.environ.get("OPENAI_API_KEY")  # AutoGen sends it to any base_url, and programs rely on that
+        if not (key or url or os.environ.get("OPENAI_BASE_URL")):
+            from openai import OpenAIError
+
+            raise OpenAIError(f'"{name}" needs a key. Set OPENAI_API_KEY, or put "api_key" in llm_config.')
     elif provider == "azure":
         key = key or os.environ.get("AZURE_OPENAI_API_KEY")
         name = config.get("azure_deployment", name)
@@ -103,12 +119,5 @@ def _model(provider: str, name: str, config: Mapping[str, Any], body: dict[str, 
         timeout=config.get("timeout", 600),
         retries=config.get("max_retries", 2),
     )
-    try:
-        model.adapter  # noqa: B018 - a missing key is found now, before anything is spent
-    except ConfigError as error:
-        if "needs a key" not in str(error) or not provider.startswith("openai"):
-            raise
-        from openai import OpenAIError
-
-        raise OpenAIError(f'"{name}" needs a key. Set OPENAI_API_KEY, or put "api_key" in llm_config.') from None
+    model.adapter  # noqa: B018 - a missing key or extra is found now, before anything is spent
     return model

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -20,45 +21,65 @@ from folkmoot.models import Item, ToolCall
 Message = dict[str, Any]
 
 
-def as_prompt(messages: Sequence[Message], peer: str | None, with_calls: bool, signed: Mapping[str, Item]) -> Prompt:
-    """The one `peer` of a two-agent chat needs no name before its words.
+class View:
+    """A history as a prompt. It is kept between turns, so that only what is new has to be read.
 
-    Without `with_calls`, tool calls are told as text. `signed` holds, by call id, replies whose reasoning must go back.
+    The one `peer` of a two-agent chat needs no name before its words. Without `with_calls`, tool calls are told as
+    text. `signed` holds, by call id, the replies whose reasoning must go back to the model.
     """
-    prompt = Prompt()
-    unanswered: list[ToolCall] = []
 
-    def add(item: Item | None) -> None:
-        while unanswered:
-            prompt.add(Item("tool", "This call has not been run.", call=unanswered.pop(0)))
-        if item:
-            prompt.add(item)
-            unanswered.extend(item.tool_calls)
+    def __init__(self, peer: str | None, with_calls: bool, signed: Mapping[str, Item]) -> None:
+        self.prompt = Prompt()
+        self._peer, self._with_calls, self._signed = peer, with_calls, signed
+        self._read: list[Message] = []  # copies, since programs edit their messages in place
+        self._unanswered: list[ToolCall] = []
+        self._can_grow = True
 
-    for position, message in enumerate(_unfolded(messages)):
-        role, name = message.get("role"), message.get("name")
+    def leads_to(self, messages: list[Message]) -> bool:
+        return self._can_grow and messages[: len(self._read)] == self._read
+
+    def catch_up(self, messages: list[Message]) -> None:
+        new = messages[len(self._read) :]
+        self._read += [{key: deepcopy(v) if isinstance(v, list | dict) else v for key, v in m.items()} for m in new]
+        for message in _unfolded(new):
+            self._take(message)
+        # Any other ending is padded to make a request, and the padding must not stay.
+        self._can_grow = bool(self.prompt.parts) and self.prompt.parts[-1].role != "assistant" and not self._unanswered
+        self._close_calls()
+
+    def _take(self, message: Message) -> None:
+        role, name, prompt = message.get("role"), message.get("name"), self.prompt
         text, images = _content(message.get("content"))
         if role in ("system", "developer") and not prompt.parts:
             prompt.instructions = "\n\n".join(filter(None, [prompt.instructions, text]))
         elif role in ("tool", "function"):
-            if call := next((call for call in unanswered if message.get("tool_call_id") in (None, call.id)), None):
-                unanswered.remove(call)
+            if call := next(
+                (call for call in self._unanswered if message.get("tool_call_id") in (None, call.id)), None
+            ):
+                self._unanswered.remove(call)
                 prompt.add(Item("tool", text, call=call))
             else:
-                add(Item("user", f"Tool result: {text}"))
-        elif (calls := _calls(message, position)) and with_calls:
-            add(replace(signed.get(calls[0].id, Item("assistant")), text=text, tool_calls=calls))
+                self._add(Item("user", f"Tool result: {text}"))
+        elif (calls := _calls(message, len(prompt.parts))) and self._with_calls:
+            self._add(replace(self._signed.get(calls[0].id, Item("assistant")), text=text, tool_calls=calls))
         elif calls:
             told = [f"{name or 'An agent'} called {call.name} with {call.arguments}" for call in calls]
-            add(Item("user", "\n".join([text, *told]).strip()))
+            self._add(Item("user", "\n".join([text, *told]).strip()))
         elif role == "assistant":
-            add(Item("assistant", text))
-        elif not name or name == peer:
-            add(Item("user", text, images))
+            self._add(Item("assistant", text))
+        elif not name or name == self._peer:
+            self._add(Item("user", text, images))
         elif text.strip() or images:
-            add(Item("user", f"{name}: {text}", images))
-    add(None)
-    return prompt
+            self._add(Item("user", f"{name}: {text}", images))
+
+    def _add(self, item: Item) -> None:
+        self._close_calls()
+        self.prompt.add(item)
+        self._unanswered += item.tool_calls
+
+    def _close_calls(self) -> None:
+        while self._unanswered:
+            self.prompt.add(Item("tool", "This call has not been run.", call=self._unanswered.pop(0)))
 
 
 def _unfolded(messages: Sequence[Message]) -> Iterator[Message]:

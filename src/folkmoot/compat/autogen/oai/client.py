@@ -13,7 +13,7 @@ from folkmoot.compat.autogen._modes import BLOCKING, Mode, finish
 from folkmoot.compat.autogen._transcript import show
 from folkmoot.compat.autogen.cache import AbstractCache, Cache
 from folkmoot.compat.autogen.oai._endpoint import endpoint
-from folkmoot.compat.autogen.oai._request import Message, as_prompt
+from folkmoot.compat.autogen.oai._request import Message, View
 from folkmoot.compat.openai_errors import as_openai_error
 from folkmoot.errors import ModelError
 from folkmoot.journal.gate import Called
@@ -43,18 +43,25 @@ class OpenAIWrapper:
         self._endpoints = [endpoint(config) for config in self._config_list if config.get("model") or config_list]
         if len({repr((one.tools, one.output)) for one in self._endpoints}) > 1:
             raise ValueError(unsupported("entries of a config_list that differ in tools or format", "shared settings"))
+        self._views: dict[str | None, View] = {}
         self._signed: dict[str, Item] = {}
         self.total_usage_summary: Summary | None = None
         self.actual_usage_summary: Summary | None = None
 
     async def ask(
-        self, mode: Mode, messages: Sequence[Message], agent: str, peer: str | None, cache: AbstractCache | None
+        self, mode: Mode, messages: list[Message], agent: str, peer: str | None, cache: AbstractCache | None
     ) -> Answer:
         """Try each entry of the `config_list` in turn. Only a model's own fault moves on to the next."""
         endpoints = self._endpoints or [endpoint(self._config_list[0])]
         first = endpoints[0]
         with_calls = bool(first.tools) or all(one.speaks_chat for one in endpoints)
-        prompt = as_prompt(messages, peer, with_calls, self._signed)
+        view = self._views.pop(
+            peer, None
+        )  # ours alone until the reply comes, as the agent may be asked again meanwhile
+        if not (view and view.leads_to(messages)):
+            view = View(peer, with_calls, self._signed)
+        view.catch_up(messages)
+        prompt = view.prompt
         prompt.tools, prompt.output = first.tools, first.output
         cache = first.settings.get("cache") if cache is None else cache
         if cache is None and "cache_seed" in first.settings:
@@ -69,6 +76,7 @@ class OpenAIWrapper:
             if error.code == "timeout":
                 raise TimeoutError(f'{error} The setting is "timeout" in llm_config.') from error
             raise as_openai_error(error) from error
+        self._views[peer] = view
         if on_text:
             show()
         if called.item.native is not None and called.item.tool_calls:
@@ -94,7 +102,7 @@ class OpenAIWrapper:
 
         agent = getattr(config.pop("agent", None), "name", "OpenAIWrapper")
         client = OpenAIWrapper(config_list=[{**entry, **config} for entry in self._config_list]) if config else self
-        answer = finish(client.ask(BLOCKING, messages, agent, None, cache))
+        answer = finish(client.ask(BLOCKING, list(messages), agent, None, cache))
         reply = self.count(answer)
         message = {"role": "assistant", "content": reply} if isinstance(reply, str) else reply
         choice = {"index": 0, "message": message, "finish_reason": "stop" if isinstance(reply, str) else "tool_calls"}
@@ -113,7 +121,7 @@ class OpenAIWrapper:
         for kind in [mode] if isinstance(mode, str) else mode:
             if kind not in summaries:
                 raise ValueError(f'A usage summary is "actual" or "total", not {kind!r}.')
-            rows = dict(summaries[kind] or {"total_cost": 0})
+            rows: Summary = dict(summaries[kind] or {"total_cost": 0})
             show(f"Usage {'without' if kind == 'actual' else 'with'} cached replies: ${rows.pop('total_cost'):.5f}")
             for model, row in rows.items():
                 show(f"  {model}: ${row['cost']:.5f}, {row['prompt_tokens']} in, {row['completion_tokens']} out")
