@@ -21,9 +21,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 from urllib.parse import parse_qsl, urlsplit
 
-from folkmoot.agent.tools import Tool, Toolset
-from folkmoot.errors import ConfigError, RunFailed, needs_extra, suggest
-from folkmoot.events import ToolStarted
+from folkmoot.agent.tools import Tool, Toolset, ToolsetFailed
+from folkmoot.errors import ConfigError, needs_extra, suggest
 from folkmoot.journal.scope import Scope
 from folkmoot.messages import Image
 from folkmoot.models.remote import require_package, ssl_context
@@ -124,9 +123,7 @@ class _ServerTool(Tool):
         try:
             result = await connection.client.call_tool(self._own_name, arguments)
         except (ConnectionClosedError, RequestTimeoutError, SessionNotFoundError) as error:
-            started = scope.journal.find(ToolStarted, scope.step)
-            caller = f'"{started.agent}"' if started else "An agent"
-            raise connection.failure(f'gave {caller} no result for "{self.name}"', error) from None
+            raise connection.failure(f'gave no result for "{self.name}"', error) from None
         parts = _parts(result)
         if result.is_error:
             raise ToolError("\n".join(part for part in parts if isinstance(part, str)))
@@ -223,9 +220,8 @@ class _Connection:
             raise ConfigError(
                 f'The MCP server "{self._server.name}" has no tool "{missing}". {suggest(missing, found)}'
             )
-        return [
-            found[name] for name in sorted(found) if only is None or name in only
-        ]  # a steady order keeps caches hitting
+        # In a steady order, which keeps caches hitting.
+        return [found[name] for name in sorted(found) if only is None or name in only]
 
     def failure(self, what: str, error: BaseException) -> Exception:
         while isinstance(error, BaseExceptionGroup):
@@ -239,7 +235,7 @@ class _Connection:
         self._log.seek(max(size - 2000, 0))
         if lines := self._log.read().splitlines()[size > 2000 :]:  # a line that was cut may hold half a key
             message += " Its last output was:\n" + textwrap.indent("\n".join(lines[-10:]), "  ")
-        return RunFailed(self._redact(message))
+        return ToolsetFailed(self._redact(message))
 
 
 @asynccontextmanager

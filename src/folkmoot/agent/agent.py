@@ -14,9 +14,9 @@ from folkmoot.agent.conversation import Conversation
 from folkmoot.agent.member import Seat, Turn, aside_note
 from folkmoot.agent.output import Output
 from folkmoot.agent.reading import split_asides, without_thinking
-from folkmoot.agent.tools import Delegation, Tool, ToolLike, as_tool
+from folkmoot.agent.tools import Delegation, Tool, ToolLike, ToolsetFailed, as_tool
 from folkmoot.agent.window import Overflow, consult
-from folkmoot.errors import ConfigError, ModelError, require_count, suggest
+from folkmoot.errors import ConfigError, ModelError, RunFailed, require_count, suggest
 from folkmoot.journal.gate import require
 from folkmoot.journal.launch import MAX_DEPTH
 from folkmoot.journal.prompt import Prompt
@@ -115,6 +115,12 @@ class _AgentSeat:
         self.has_spoken = False
 
     async def speak(self, turn: Turn) -> Message:
+        try:
+            return await self._speak(turn)
+        except ToolsetFailed as error:
+            raise RunFailed(f'"{self.agent.name}" on {self.agent.model.name} can\'t go on. {error}') from None
+
+    async def _speak(self, turn: Turn) -> Message:
         agent, prompt = self.agent, self.prompt
         tools = await self._prepare(turn)
         rounds = bad_replies = 0

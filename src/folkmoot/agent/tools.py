@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from folkmoot.agent.conversation import Conversation
 from folkmoot.agent.output import schema_of
-from folkmoot.errors import ConfigError
+from folkmoot.errors import ConfigError, RunFailed
 from folkmoot.journal.scope import Scope, is_context
 from folkmoot.models.wire import ToolSpec, wire_name
 from folkmoot.values import explain, hints_of, name_of
@@ -49,6 +49,10 @@ class Toolset(ABC):
     @abstractmethod
     async def tools(self, scope: Scope) -> Sequence[Tool]:
         """Called on each turn. Keep a connection with `scope.journal.resource`."""
+
+
+class ToolsetFailed(RunFailed):
+    """A toolset's server is out of reach. The agent that was using it adds its own name."""
 
 
 class FunctionTool(Tool, Generic[P, T]):
