@@ -1,12 +1,12 @@
-# A short chat on the tiny local model, with no key: make demo
-model: {name: local, max_output_tokens: 70, temperature: 0}
-task: We are opening a small bakery by the sea.
+# A short debate on the tiny local model, which needs no key: make demo
+model: {name: local, max_output_tokens: 100, temperature: 0}
+task: Should our town build a new library?
 agents:
-  - name: namer
-    instructions: Suggest one name for the bakery, in one short sentence.
-  - name: baker
-    instructions: Suggest one special bread for the bakery, in one short sentence.
-  - name: poet
-    instructions: Write one short slogan for the bakery.
-max_turns: 3
-budget: {tokens: 5000}
+  - name: optimist
+    instructions: Give one benefit of a library, in one sentence.
+  - name: skeptic
+    instructions: Start with "However," and give one drawback, such as the cost, in one sentence.
+  - name: judge
+    instructions: Start with "On balance," and give a verdict in one sentence.
+max_rounds: 1
+budget: {tokens: 2000}

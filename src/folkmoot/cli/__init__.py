@@ -51,7 +51,10 @@ def exit_code(error: FolkmootError) -> int:
 def complain(problem: object, label: str = "Error") -> None:
     from folkmoot.messages import printable
 
-    click.echo(f"{click.style(f'{label}:', fg='red', bold=True)} {printable(str(problem))}", err=True)
+    click.echo(
+        f"{click.style(f'{label}:', fg='red' if label == 'Error' else 'yellow', bold=True)} {printable(str(problem))}",
+        err=True,
+    )
 
 
 class _Commands(click.Group):

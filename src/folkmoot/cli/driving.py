@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from folkmoot.cli import BAD_INPUT, ENDED, FAILED, PAUSED, complain, exit_code
+from folkmoot.cli import ENDED, PAUSED, complain, exit_code
 from folkmoot.cli.options import store_flag
 from folkmoot.cli.screen import Screen, print_json
 from folkmoot.cli.summary import print_next_step, print_summary
@@ -21,6 +21,7 @@ from folkmoot.journal.launch import Job, Options, launch, new_run_id
 from folkmoot.journal.questions import terminal_asker
 from folkmoot.journal.runs import read_run
 from folkmoot.journal.writer import Asker
+from folkmoot.otel import traced_from_environment
 from folkmoot.result import Question, Result
 from folkmoot.store import open_store
 
@@ -38,6 +39,10 @@ class Outcome:
         if self.result.stop.reason == "cancelled":
             return PAUSED
         return exit_code(self.error) if self.error else ENDED
+
+    def complain(self) -> None:
+        if self.error and not isinstance(self.error, InputNeeded):  # whose advice is for Python
+            complain(self.error, "Paused" if self.exit_code == PAUSED else "Error")
 
 
 async def drive(job: Job, options: Options, *, as_json: bool) -> int:
@@ -61,13 +66,12 @@ async def drive(job: Job, options: Options, *, as_json: bool) -> int:
                 transcript.close()
     except ReplayMismatch as error:  # its advice ends with a command
         raise ReplayMismatch(f"{error}{store_flag(store) if 'folkmoot fork' in str(error) else ''}") from None
-    result, failure = outcome.result, outcome.error
+    result = outcome.result
     if as_json:
         print_json(result.to_dict(), stdout)
     if is_shown:
-        print_summary(screen, result, transcript.colours)
-    if failure and not isinstance(failure, InputNeeded):
-        complain(failure, "Error" if outcome.exit_code in (FAILED, BAD_INPUT) else "Paused")
+        print_summary(transcript, result)
+    outcome.complain()
     if outcome.exit_code != ENDED:
         print_next_step(screen, result, store, await _limits(store, result))
     return outcome.exit_code
@@ -76,7 +80,7 @@ async def drive(job: Job, options: Options, *, as_json: bool) -> int:
 async def attempt(job: Job, options: Options) -> Outcome:
     """Run to the end or until a signal. An error is raised only if there is nothing to show for the run."""
     run_id = new_run_id() if options.run_id is None else options.run_id
-    with _cancelled_by_signals() as received:
+    with traced_from_environment(), _cancelled_by_signals() as received:
         try:
             return Outcome(await launch(job, replace(options, run_id=run_id)))
         except FolkmootError as error:

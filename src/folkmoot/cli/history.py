@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import re
 import sys
 from collections.abc import Awaitable, Callable
@@ -72,7 +73,7 @@ def runs(search: str, limit: int, store: str, as_json: bool) -> None:
     listing.add_column("task", no_wrap=True, max_width=max(screen.width - taken, 8))
     for run, row in zip(found, rows, strict=True):
         listing.add_row(*row, text(one_line(run.task or run.name)))
-    screen.print(listing)
+    screen.print_table(listing)
 
 
 @click.command()
@@ -87,14 +88,10 @@ def runs(search: str, limit: int, store: str, as_json: bool) -> None:
 @store_option
 @json_option
 def show(run_id: str, form: str | None, output: str | None, store: str, as_json: bool) -> None:
-    """Print a run's transcript and costs, or export it. --json prints the result, as run does."""
-    if as_json and (form or output):
-        raise ConfigError("--json prints the result alone. To export the whole run as JSON, use --format json.")
+    """Print a run's transcript and costs, or export it. As JSON, it is the result that run --json prints."""
     log = on_store(store, lambda opened: read_run(opened, run_id))
-    if as_json:
-        print_json(log.result().to_dict())
-    elif form or output:
-        _export(log, form, output)
+    if as_json or form or output:
+        _export(log, "json" if as_json else form, output)
     else:
         _print_run(log, store)
 
@@ -104,7 +101,7 @@ def _print_run(log: Log, store: str) -> None:
     transcript = Transcript(screen)
     for event in log.events:
         transcript(event)
-    print_summary(screen, result, transcript.colours, None if log.ended else log.info.status)
+    print_summary(transcript, result, None if log.ended else log.info.status)
     if log.ended and log.ended.reason in ("failed", "budget"):
         screen.print(text(f"\n{log.ended.error}"))
     if (started := log.find(RunStarted, "")) and started.source and log.info.status != "running":
@@ -115,13 +112,16 @@ def _print_run(log: Log, store: str) -> None:
 
 
 def _export(log: Log, form: str | None, output: str | None) -> None:
-    from folkmoot.export import export
+    from folkmoot.export import as_html, as_markdown
 
     if not (form := form or _FORMATS.get(Path(output or "").suffix.lower())):
         raise ConfigError(f"The name {output} implies no format. End it in .md, .json or .html, or give --format.")
-    exported = export(log, form)
+    if form == "json":
+        exported = json.dumps(log.result().to_dict(), indent=2) + "\n"
+    else:
+        exported = as_html(log) if form == "html" else as_markdown(log)
     if output is None:
-        click.echo(printable(exported) if sys.stdout.isatty() else exported.encode())
+        click.echo(printable(exported) if sys.stdout.isatty() else exported.encode(), nl=False)
         return
     try:
         Path(output).expanduser().write_bytes(exported.encode())

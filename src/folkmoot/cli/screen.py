@@ -25,6 +25,13 @@ class Screen(Console):
     def mark(self, symbol: str, plain: str) -> str:
         return symbol if self.is_terminal and not self.options.ascii_only else plain
 
+    def print_table(self, table: Table) -> None:
+        """Without the spaces that pad its last column."""
+        for segments in self.render_lines(table, pad=False):
+            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line.rstrip()
+            self.print(line)
+
     def on_broken_pipe(self) -> None:
         """Go quiet instead of exiting, so that a run can record its end."""
         self.quiet = True

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from folkmoot.cli.options import limit_flag, store_flag
 from folkmoot.cli.screen import Screen, counted, dollars, one_line, table, text
-from folkmoot.cli.transcript import Colours
+from folkmoot.cli.transcript import Colours, Transcript
 from folkmoot.journal.launch import UNFINISHED
 from folkmoot.result import Question, Result
 from folkmoot.usage import Usage
@@ -21,8 +21,9 @@ _WITH_BY = {"done": "by {}", "dead_end": "nobody may follow {}", "budget": "the 
 _ANSWERS = {"message": "'YOUR MESSAGE'", "speaker": "NAME", "approval": "yes", "in_doubt": "retry"}
 
 
-def print_summary(screen: Screen, result: Result[Any], colours: Colours, status: str | None = None) -> None:
+def print_summary(transcript: Transcript, result: Result[Any], status: str | None = None) -> None:
     """`status` stands in for the stop reason of a run that has not recorded one."""
+    screen = transcript.screen
     reason, by = status or result.stop.reason, result.stop.by
     detail = f" ({_WITH_BY.get(reason, '{}').format(one_line(by))})" if by else ""
     if screen.is_terminal:
@@ -34,10 +35,10 @@ def print_summary(screen: Screen, result: Result[Any], colours: Colours, status:
         screen.print(text(f"{label} ({', '.join(agreement.agreed)}): {one_line(as_text(agreement.answer))}"))
         for name, objection in agreement.objections.items():
             screen.print(text(f"Open objection ({name}): {one_line(objection)}"))
-    if not result.messages and result.output is not None:  # a step or graph, whose result no transcript has shown
+    if result.output is not None and not transcript.is_conversation:  # whose output the transcript has shown
         screen.print(text(f"Output: {as_text(result.output)}"))
     screen.print()
-    _print_costs(screen, result.usage, colours)
+    _print_costs(screen, result.usage, transcript.colours)
 
 
 def _print_costs(screen: Screen, usage: Usage, colours: Colours) -> None:
@@ -47,7 +48,7 @@ def _print_costs(screen: Screen, usage: Usage, colours: Colours) -> None:
     costs.add_row("total", *_figures(usage), style="bold")
     for name, part in usage.by_model.items() if len(usage.by_model) > 1 else ():
         costs.add_row(text(f"on {name}"), *_figures(part), style="dim")
-    screen.print(costs)
+    screen.print_table(costs)
     notes = [f"On {name}." for name in usage.by_model if len(usage.by_model) == 1]
     notes += [f"{counted(usage.tool_calls, 'tool call')}."] * bool(usage.tool_calls)
     notes += [f"{counted(usage.cached_tokens, 'cached token')}."] * bool(usage.cached_tokens)

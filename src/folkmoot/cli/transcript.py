@@ -18,10 +18,11 @@ from rich.text import Text
 
 from folkmoot import events
 from folkmoot.cli.screen import Screen, counted, one_line, text
+from folkmoot.journal.log import CONVERSATIONS
 from folkmoot.messages import USER
 
-_COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
-_COLOURS += tuple(f"bright_{colour}" for colour in _COLOURS)
+_HUES = ("cyan", "magenta", "green", "yellow", "blue", "red")
+_COLOURS = (*_HUES, *(f"bright_{hue}" for hue in _HUES))
 _MOST_DRAFTS = 8
 
 
@@ -44,6 +45,7 @@ class Transcript:
         self.screen = screen
         self.colours = Colours()
         self.last_said = ""
+        self.is_conversation = True
         self._calls: dict[str, events.CallStarted | events.ToolStarted] = {}
         self._failures: dict[str, str] = {}
         self._drafts: dict[str, _Draft] = {}
@@ -70,7 +72,7 @@ class Transcript:
     def held(self) -> Iterator[None]:
         """Keep the terminal still while a person types."""
         self.close()
-        self._held = held = []
+        self._held = held = list[events.Event]()
         try:
             yield
         finally:
@@ -80,6 +82,8 @@ class Transcript:
 
     def _print(self, event: events.Event) -> None:
         match event:
+            case events.RunStarted(step=""):
+                self.is_conversation = event.of in CONVERSATIONS
             case events.Said():
                 self._message(event)
             case events.CallStarted():
@@ -112,7 +116,7 @@ class Transcript:
 
     def _message(self, said: events.Said) -> None:
         self.last_said = f"{said.speaker}: {said.text}"
-        if said.origin and said.step.endswith(".task"):  # the call or the outer chat has just shown it
+        if said.origin and said.step.endswith(".task") and self.is_conversation:  # a call or message has just shown it
             return
         title = self._title(said.speaker, said.origin)
         if said.turn and not said.origin:

@@ -5,8 +5,10 @@ A team file can name Python files and commands, so loading one is running code.
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from folkmoot.agent.conversation import Conversation
 from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError
 from folkmoot.events import RunStarted
+from folkmoot.graph import Graph
 from folkmoot.journal.launch import Job
 from folkmoot.journal.log import Log, message_from
 from folkmoot.journal.runnable import Runnable
@@ -52,25 +55,33 @@ class Team:
         if isinstance(self.runnable, Conversation):
             if task is None and not images:
                 raise ConfigError(f'There is no task. Give "{self.name}" one, or write it under "task" in a team file.')
-            self._require_ready()
+            self.require_ready()
             return self.runnable.job([task or "", *images])
         if images:
             raise ConfigError(f'"{self.name}" takes no image. Only an agent or a chat does.')
         try:
-            job = self.runnable.job(*([] if task is None else [task]))
+            job = self.runnable.job(*self._arguments(task))
         except TypeError as error:
             raise ConfigError(f'"{self.name}" is given the task, if any, as its one argument: {error}.') from None
         job.input, job.title = (job.input or {}) | {"argument": task}, job.title or task or ""
         return job
 
+    def _arguments(self, task: str | None) -> list[Any]:
+        if not isinstance(self.runnable, Graph):
+            return [] if task is None else [task]
+        with suppress(ValueError, RecursionError):
+            if isinstance(state := json.loads(task or "{}"), dict):
+                return [state]
+        raise ConfigError(f'The task of the graph "{self.name}" is its first state, as JSON: {{"field": "value"}}.')
+
     def job_to_resume(self, started: RunStarted) -> Job:
         given = started.input or {}
         if not isinstance(self.runnable, Conversation) or "task" not in given:
             return self.job(given.get("argument"))
-        self._require_ready()
+        self.require_ready()
         return self.runnable.job_from([*map(message_from, [*given["history"], given["task"]])], len(given["history"]))
 
-    def _require_ready(self) -> None:
+    def require_ready(self) -> None:
         if self.lacks:
             raise self.lacks[0]
 
@@ -96,6 +107,8 @@ def root_of(log: Log) -> RunStarted:
     """How a run began, if it can be carried on from its id alone."""
     started = log.find(RunStarted, "")
     if not (started and started.source and "team" in started.source):
+        if started and started.of == "comparison":
+            raise ConfigError(f'"{log.info.id}" is a comparison. Give its compare command again, with that --run-id.')
         raise ConfigError(
             f'The run "{log.info.id}" was started by a script, so only that script can carry it on. '
             "Run the script again with the same store and run_id."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from folkmoot import speakers
 from folkmoot.agent.agent import Agent
@@ -20,6 +20,8 @@ from folkmoot.teamfile.document import Place
 from folkmoot.teamfile.parsing import MAX_NESTING
 from folkmoot.teamfile.python import load_object, names_python
 from folkmoot.teamfile.settings import ModelSettings, Settings
+
+T = TypeVar("T")
 
 _OF_THE_FILE = ("task", "models", "budget", "model", "agents", "name")
 
@@ -76,7 +78,7 @@ class Builder:
             case "memory" if isinstance(place.value, dict):
                 writers = [rules.member(one) for one in place["writers"].each()] if "writers" in place else []
                 with place.blamed():
-                    return Memory(**place.value | {"writers": writers})
+                    return Memory(place.value.get("facts", ()), name=place.value.get("name"), writers=writers)
             case "speaker" if "model" in place:
                 if (policy := place.value["policy"]) not in ("auto", "supervisor"):
                     raise place["model"].error(f"{policy} makes no call of its own, so it takes no model.")
@@ -112,7 +114,7 @@ class Builder:
         if "sandbox" in place:
             from folkmoot.code.runner import CodeRunner
 
-            return CodeRunner(name, self._sandbox(place["sandbox"]), description=description)
+            return CodeRunner(**place.value | {"sandbox": self._sandbox(place["sandbox"])})
         if "human" in place:
             if not place.value["human"]:
                 raise place["human"].error('For an agent, leave "human" out.')
@@ -138,7 +140,8 @@ class Builder:
             if "delegate" in place:
                 return self._delegate(place["delegate"], room)
             if "sandbox" in place:
-                return self._sandbox(place["sandbox"]).as_tool()
+                options = {key: value for key, value in place.value.items() if key != "sandbox"}
+                return self._sandbox(place["sandbox"]).as_tool(**options)
             if "mcp" in place:
                 return self._mcp(place["mcp"])
             options = dict(place.value) if "python" in place else {"python": place.value}
@@ -148,8 +151,8 @@ class Builder:
             if not callable(found):
                 raise ConfigError(f"Only a function takes {', '.join(options)}.")
             # What the function's own @tool says holds unless the file says otherwise.
-            own = {name: getattr(found, name, False) for name in ("retry_safe", "needs_approval")}
-            return tool(found, **own | options)
+            own: dict[str, Any] = {name: getattr(found, name, False) for name in ("retry_safe", "needs_approval")}
+            return tool(found, **{**own, **options})
 
     def _delegate(self, place: Place, room: _Room) -> Conversation[Any]:
         if isinstance(place.value, str) and not names_python(place.value):
@@ -199,7 +202,7 @@ def _neighbour(place: Place, room: _Room | None) -> tuple[Place, _Room]:
     raise place.error(f'"{place.value}" is not a member. {suggest(place.value, names)}')
 
 
-def _made(make: Callable[..., Any], options: dict[str, Any], place: Place, otherwise: Place) -> Any:
+def _made(make: Callable[..., T], options: dict[str, Any], place: Place, otherwise: Place) -> T:
     """`make(**options)`. An error is blamed on the option without which it would not be the same."""
     try:
         return make(**options)

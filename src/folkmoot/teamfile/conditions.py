@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +12,18 @@ from folkmoot import stop
 from folkmoot.agent.reading import find_word
 from folkmoot.chat.names import fold
 from folkmoot.chat.rules import Condition
+from folkmoot.chat.transitions import Predicate
 from folkmoot.errors import suggest
 from folkmoot.messages import Message
 from folkmoot.teamfile.document import Place
 from folkmoot.teamfile.python import load_object, names_python
-from folkmoot.values import plain
+from folkmoot.values import name_of, plain
 
 
-@dataclass(frozen=True, slots=True)
-class Test:
-    """A test of a message, with words for it."""
-
-    label: str
-    passes: Callable[[Message], object]
-
-    def __call__(self, message: Message) -> bool:
-        return bool(self.passes(message))
+def _named(words: str, test: Predicate) -> Predicate:
+    """A test's name is what `folkmoot check` draws on its edge."""
+    test.__name__ = words
+    return test
 
 
 class Rules:
@@ -51,8 +46,8 @@ class Rules:
             raise place.error(f"{place.value} is not a function.")
         return function
 
-    def edges(self, place: Place) -> dict[str, dict[str, Test | None]]:
-        edges: dict[str, dict[str, Test | None]] = {}
+    def edges(self, place: Place) -> dict[str, dict[str, Predicate | None]]:
+        edges: dict[str, dict[str, Predicate | None]] = {}
         for source, targets in place.items():
             if (name := self.member(targets, source)) in edges:
                 raise targets.error(f'"{source}" is a duplicate key, in another spelling. Keep one.')
@@ -62,18 +57,18 @@ class Rules:
                 edges[name] = {self.member(target): None for target in targets.each()}
         return edges
 
-    def _test(self, place: Place) -> Test | None:
+    def _test(self, place: Place) -> Predicate | None:
         if "says" in place:
             if not (word := place.value["says"].strip()):
                 raise place.error('"says" needs a word.')
-            return Test(f"says {word}", lambda message: any(find_word(message.text, word)))
+            return _named(f"says {word}", lambda message: any(find_word(message.text, word)))
         if "field" in place:
             return _field_test(place)
         if "when" in place:
-            return Test(place.value["when"], self.function(place["when"]))
+            return self.function(place["when"])
         if "not" in place:
-            inner = self._test(place["not"]) or Test("always", lambda _: True)
-            return Test(f"not {inner.label}", lambda message: not inner(message))
+            inner = self._test(place["not"]) or _named("always", lambda _: True)
+            return _named(f"not {name_of(inner)}", lambda message: not inner(message))
         return None
 
     def until(self, place: Place) -> Condition:
@@ -103,7 +98,7 @@ class Rules:
         test = _field_test(place)
 
         async def field(messages: list[Message]) -> bool:
-            return by in (None, messages[-1].speaker) and test(messages[-1])
+            return by in (None, messages[-1].speaker) and bool(test(messages[-1]))
 
         return stop.when(field)
 
@@ -115,7 +110,7 @@ def _combined(join: Callable[[Condition, Condition], Condition], conditions: lis
     return join(_combined(join, conditions[:half]), _combined(join, conditions[half:]))
 
 
-def _field_test(place: Place) -> Test:
+def _field_test(place: Place) -> Predicate:
     path, wanted = place.value["field"], place.value.get("equals")
 
     def passes(message: Message) -> bool:
@@ -126,4 +121,4 @@ def _field_test(place: Place) -> Test:
             value = value[name]
         return bool(value == wanted if "equals" in place else value)
 
-    return Test(f"{path} = {json.dumps(wanted, ensure_ascii=False)}" if "equals" in place else path, passes)
+    return _named(f"{path} = {json.dumps(wanted, ensure_ascii=False)}" if "equals" in place else path, passes)

@@ -140,7 +140,7 @@ class _Reader:
 
     def _entries(self, node: MappingNode) -> list[tuple[Node, Node]]:
         """Its own entries, and those merged in by `<<` that it doesn't override."""
-        entries, merged = [], []
+        entries, merged = list[tuple[Node, Node]](), list[Node]()
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
                 raise error_at(
@@ -182,15 +182,22 @@ class _Reader:
             if name in lines:
                 raise here.error(f'"{name}" is a duplicate key: line {lines[name]} has it too. Keep one.')
             lines[name] = _line(key)
-            # A key with nothing after it is as good as absent, unless it is the one that says what is meant.
-            if not (_is_null(value) and not value.value and inner and name not in schema.get("required", ())):
+            # A key with nothing after it is as good as absent, unless it says what is meant or is a limit left blank.
+            if not (
+                _is_null(value) and inner and name not in schema.get("required", ()) and _may_be_blank(value, inner)
+            ):
                 place.parts[name] = self.read(value, inner, f'"{name}"', _line(key))
         if not meant:
-            needed = dict.fromkeys(
-                next(name for name in one["required"] if spelling(name) not in given) for one in choices
-            )
+            missing = ([name for name in one["required"] if spelling(name) not in given] for one in choices)
+            needed = ["name"] if "name" in schema["required"] else [names[0] for names in missing]
             raise place.error(f"Expected {'the key' if len(needed) == 1 else 'one of'} {quoted(needed)} in {label}.")
         place.value = {name: part.value for name, part in place.parts.items()}
+
+
+def _may_be_blank(node: Node, schema: Schema) -> bool:
+    """`null` is no value, except where it could be text, such as a member's name."""
+    is_number = schema.get("type") in ("integer", "number")
+    return bool(node.value) if is_number else not node.value or schema.get("type") != "string"
 
 
 def _beside(schema: Schema) -> str:

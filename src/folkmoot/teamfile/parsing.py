@@ -16,6 +16,7 @@ MAX_BYTES = 1_000_000
 MAX_NESTING = 50
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TOO_DEEP = f"It is nested past the limit of {MAX_NESTING} levels. Flatten it."
 _NOT_UNICODE = "This is not UTF-8 text. Save the file as UTF-8, in place of a legacy encoding such as Windows-1252."
 
 
@@ -64,6 +65,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, name: str) -> Config
     assert error.problem_mark
     line, problem = error.problem_mark.line, error.problem or ""
     text = "".join(as_text(data, name).split("\n")[line : line + 1])
+    if "nesting" in problem:  # the parser reads ahead, and has a higher limit of its own
+        return error_at(name, line + 1, _TOO_DEEP)
     if "\t" in text[: error.problem_mark.column + 1]:
         return error_at(name, line + 1, "YAML can't be indented with a tab. Use spaces.")
     if "\xa0" in text:
@@ -88,6 +91,7 @@ def _check_limits(data: bytes, name: str) -> None:
     anchored: dict[str | None, _Extent] = {}
     open_nodes, total = [_Extent()], 0
     for event in yaml.parse(data, _Loader):
+        assert event.start_mark
         line, node = event.start_mark.line + 1, None
         if isinstance(event, yaml.CollectionStartEvent):
             open_nodes.append(_Extent(depth=1, anchor=event.anchor))
@@ -103,7 +107,7 @@ def _check_limits(data: bytes, name: str) -> None:
                 raise error_at(name, line, problem)
             total += node.size
         if len(open_nodes) - 1 + (node.depth if node else 0) > MAX_NESTING:
-            raise error_at(name, line, f"It is nested past the limit of {MAX_NESTING} levels. Flatten it.")
+            raise error_at(name, line, _TOO_DEEP)
         if total > MAX_BYTES:
             raise error_at(name, line, "With its aliases written out, it is over the limit of 1 MB. Use fewer.")
         if node:

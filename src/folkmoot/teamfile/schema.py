@@ -48,7 +48,7 @@ def _some(description: str, item: Schema) -> Schema:
 
 
 def _keys(required: str = "", /, **properties: Schema) -> Schema:
-    needed = {"required": required.split()} if required else {}
+    needed: Schema = {"required": required.split()} if required else {}
     return _of("object", properties=properties, additionalProperties=False, **needed)
 
 
@@ -155,7 +155,7 @@ _DEFINITIONS = {
         _python("A function, agent, chat or toolset"),
         _keys("python", python=_python("A function"), name=_text(), description=_text(), **_TOOL_OPTIONS),
         _keys("delegate", delegate=_either("A member's name, or an agent or chat.", _text(), _ref("member"))),
-        _keys("sandbox", sandbox=_ref("sandbox")),
+        _keys("sandbox", sandbox=_ref("sandbox"), name=_text(), **_TOOL_OPTIONS),
         _keys(
             "mcp",
             mcp=_keys(
@@ -175,7 +175,7 @@ _DEFINITIONS = {
         "An agent, a person, a code runner, a nested chat, or something written in Python.",
         _python("A function of the messages, an agent or a chat"),
         _keys("name human", name=_NAME, description=_DESCRIPTION, human=_flag("A person takes these turns.")),
-        _keys("name sandbox", name=_NAME, description=_DESCRIPTION, sandbox=_ref("sandbox")),
+        _keys("name sandbox", name=_NAME, description=_DESCRIPTION, sandbox=_ref("sandbox"), **_TOOL_OPTIONS),
         _keys("name agents", name=_NAME, **_CHAT),
         _keys(
             "name",

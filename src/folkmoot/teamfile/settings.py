@@ -128,6 +128,9 @@ def refuse_secrets(place: Place) -> None:
             for part in inner.each():
                 _refuse_secret(part, flag)
                 flag = part.value if str(part.value).startswith("--") else ""
+        elif key == "models" and isinstance(inner.value, dict):
+            for _, model in inner.items():
+                refuse_secrets(model)
         elif key not in ("output", "transitions", "forbid", "equals"):  # whose keys are the user's own words
             refuse_secrets(inner)
 

@@ -1,0 +1,116 @@
+"""A file of tasks, each perhaps with its expected answer. The file's name says which form it has."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from folkmoot.errors import suggest
+from folkmoot.teamfile import document, schema
+from folkmoot.teamfile.document import Place, spelling
+from folkmoot.teamfile.parsing import MAX_BYTES, as_text, error_at, read_file
+from folkmoot.values import as_text as value_as_text
+
+
+class Task(NamedTuple):
+    text: str
+    expected: str | None = None
+
+
+def read_tasks(path: str) -> list[Task]:
+    suffix = Path(path).suffix.lower()
+    if suffix not in _READERS:
+        raise error_at(path, None, f"The name of a file of tasks ends in one of {', '.join(_READERS)}.")
+    tasks = list(map(_task, _READERS[suffix](read_file(path), path)))
+    if not tasks:
+        raise error_at(path, None, "It holds no task.")
+    return tasks
+
+
+def _task(place: Place) -> Task:
+    given = place.value if isinstance(place.value, dict) else {"task": place.value}
+    fields = {spelling(key): value_as_text(value).strip() for key, value in given.items()}
+    if "expected" not in fields:  # other columns are the user's own, but a near miss would silently lose the accuracy
+        for key in fields:
+            if key == "answer" or suggest(key, ["expected"]).endswith("?"):
+                raise place.error(f'"{key}" is not read. For the right answer, name it "expected".')
+    if not fields.get("task"):
+        raise place.error('This entry has no "task".')
+    return Task(fields["task"], fields.get("expected") or None)
+
+
+def _yaml(data: bytes, path: str) -> list[Place]:
+    return document.read(data, path, schema.TASKS).each()
+
+
+def _lines(data: bytes, path: str) -> Iterator[Place]:
+    for number, line in enumerate(as_text(data, path).split("\n"), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            yield Place(line, path, number)
+
+
+def _parsed(text: str, path: str, line: int) -> Any:
+    """Numbers stay text, so that an expected 1.50 is as it was written."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len({spelling(key) for key, _ in pairs}) < len(pairs):
+            raise error_at(path, None if "\n" in text else line, "An entry has a duplicate key. Keep one.")
+        return dict(pairs)
+
+    try:
+        return json.loads(text, parse_float=str, parse_int=str, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        raise error_at(path, line + error.lineno - 1, f"This is not valid JSON: {error.msg}.") from None
+    except RecursionError:
+        raise error_at(path, line, "It is nested too deeply.") from None
+
+
+def _json(data: bytes, path: str) -> list[Place]:
+    return Place(_parsed(as_text(data, path), path, 1), path).each()
+
+
+def _json_lines(data: bytes, path: str) -> Iterator[Place]:
+    return (Place(_parsed(line.value, path, line.line or 1), path, line.line) for line in _lines(data, path))
+
+
+def _table(data: bytes, path: str) -> Iterator[Place]:
+    """The header is the first line with a column named task, and it shows which separator the file uses."""
+    lines = list(io.StringIO(as_text(data, path)))
+    csv.field_size_limit(MAX_BYTES)
+    for start, line in enumerate(lines):
+        for separator in sorted(",;\t|", key=line.count, reverse=True):
+            if "task" in (header := [spelling(name).strip("\"'") for name in line.split(separator)]):
+                return _rows(lines[start + 1 :], header, separator, Place(None, path, start + 1))
+    raise error_at(path, 1, 'It needs a header row with a column named "task", and may have one named "expected".')
+
+
+def _rows(lines: list[str], header: list[str], separator: str, top: Place) -> Iterator[Place]:
+    if header.count("task") > 1 or header.count("expected") > 1:
+        raise top.error("Two columns have the same name. Keep one.")
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for row in rows:
+            place = Place(dict(zip(header, row, strict=False)), top.file, (top.line or 0) + rows.line_num)
+            if "".join(row[len(header) :]).strip():
+                raise place.error(
+                    f"This row has more cells than the header. Put quotes around text with {separator!r}."
+                )
+            if "".join(row).strip():
+                yield place
+    except csv.Error as error:
+        raise error_at(top.file, (top.line or 0) + rows.line_num, f"Its quotes don't pair up: {error}.") from None
+
+
+_READERS = {
+    ".yaml": _yaml,
+    ".yml": _yaml,
+    ".json": _json,
+    ".jsonl": _json_lines,
+    ".csv": _table,
+    ".tsv": _table,
+    ".txt": _lines,
+}
