@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from folkmoot import Agent, Budget, Context, step
 
 MODEL = os.environ.get("FOLKMOOT_MODEL", "local")
-TIMETABLE = {("oslo", "rome"): "FM204", ("rome", "oslo"): "FM205"}
+TIMETABLE = ["FM204 from Oslo to Rome", "FM205 from Rome to Oslo"]
 
 
 class Flight(BaseModel):
@@ -28,18 +28,13 @@ class Seat(BaseModel):
     letter: Literal["A", "B", "C", "D", "E", "F"]
 
 
-def search(origin: str, destination: str, context: Context[dict[tuple[str, str], str]]) -> str:
-    """Look up the number of the flight between two cities."""
-    return context.deps.get((origin.lower(), destination.lower()), "There is no such flight.")
-
-
-finder = Agent("finder", MODEL, instructions="Use search to find the flight.", tools=[search], output=Flight | NoFlight)
+finder = Agent("finder", MODEL, instructions="Find the flight in the timetable, if any.", output=Flight | NoFlight)
 seater = Agent("seater", MODEL, instructions="Rows are 1 to 30. Seats A and F are by a window.", output=Seat)
 
 
 @step
-async def book(request: str) -> str:
-    found = await finder.run(request)
+async def book(request: str, context: Context[list[str]]) -> str:
+    found = await finder.run(f"Timetable: {'; '.join(context.deps)}\nRequest: {request}")
     if isinstance(found.output, NoFlight):
         return f"No flight: {found.output.reason}"
     seat = (await seater.run("Choose the seat that suits this traveller.", history=found.messages)).output

@@ -41,10 +41,9 @@ def test_the_picker_has_the_cheaper_model_write_the_jokes(example, scripted_serv
 
 
 def test_a_seat_is_chosen_only_if_a_flight_was_found(example, scripted_server):
-    search = Call("search", {"origin": "Oslo", "destination": "Rome"})
-    server = scripted_server([search, '{"number": "FM204"}', '{"row": 3, "letter": "A"}', '{"reason": "None goes."}'])
+    server = scripted_server(['{"number": "FM204"}', '{"row": 3, "letter": "A"}', '{"reason": "None goes."}'])
     assert example("flight.py") == "Flight FM204, seat 3A\n"
-    assert last_sent(server, 1) == "FM204" and "by a window" in last_sent(server, 2)
+    assert "FM205" in last_sent(server, 0) and "by a window" in last_sent(server, 1)
     assert example("flight.py", "To the moon.") == "No flight: None goes.\n"
 
 
