@@ -98,7 +98,7 @@ async def test_a_server_that_dies_in_a_call_ends_the_run_and_a_person_decides_on
     store = {"store": "runs.db", "run_id": "r"}
 
     with pytest.raises(
-        RunFailed, match=r'(?s)"clerk" on scripted.*no result for "die".*resume.*out of memory, key \[key\]'
+        RunFailed, match=r'(?s)"clerk" on anthropic:.*no result for "die".*resume.*out of memory, key \[key\]'
     ) as failed:
         await agent.run("Go.", **store)
     with pytest.raises(InputNeeded) as paused:
