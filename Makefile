@@ -42,5 +42,5 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/uv
-	$(INSTALL) --editable '.[all]' --group dev
+	$(INSTALL) --compile-bytecode --editable '.[all]' --group dev
 	@touch $@

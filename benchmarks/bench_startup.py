@@ -9,7 +9,7 @@ import subprocess
 import time
 from functools import partial
 
-from benchmarks.harness import CONTENDERS, LABELS, PEERS, alternate, measure, model_server, python_for
+from benchmarks.harness import CONTENDERS, ENV, LABELS, PEERS, alternate, measure, model_server, python_for
 from benchmarks.report import at_most, table, targets
 
 IMPORTS = {
@@ -28,7 +28,7 @@ def timed(work):
 
 
 def command(*parts):
-    return partial(subprocess.run, parts, check=True, stdout=subprocess.DEVNULL)
+    return partial(subprocess.run, parts, check=True, env=ENV, stdout=subprocess.DEVNULL)
 
 
 def run(repeats):

@@ -18,6 +18,8 @@ from filelock import FileLock
 
 ROOT = Path(__file__).parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "folkmoot" / "benchmarks"
+# No key, tracing setting or PYTHON* switch of the user's reaches a contender.
+ENV = {name: os.environ[name] for name in ("PATH", "HOME", "LANG", "TMPDIR") if name in os.environ}
 
 # name: its label in tables, and what to install. folkmoot gets its base install, without the test tools.
 CONTENDERS = {
@@ -53,12 +55,10 @@ def python_for(name, *requirements):
 
 
 def start(python, target, *, stderr=None, **arguments):
-    """Start `module:function` of this package on `python`, with no key or tracing setting of the user's."""
-    kept = ("PATH", "HOME", "LANG", "TMPDIR")
-    env = {name: os.environ[name] for name in kept if name in os.environ}
+    """Start `module:function` of this package on `python`."""
     command = [python, "-m", "benchmarks.child", target, json.dumps(arguments)]
     return subprocess.Popen(
-        command, cwd=ROOT, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr, text=True
+        command, cwd=ROOT, env=ENV, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr, text=True
     )
 
 
