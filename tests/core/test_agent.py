@@ -277,6 +277,13 @@ def test_typed_output_works_by_prompt_without_json_mode():
     assert '"vote"' in model.requests[0].instructions
 
 
+def test_a_retry_for_bad_output_turns_tools_off_so_that_the_schema_is_enforced():
+    typed = agent("a", "Yes!", {"vote": "yes"}, output=Vote, tools=[lambda: 1])
+    typed.run_sync("Go.")
+
+    assert [request.use_tools for request in typed.model.requests] == [True, False]
+
+
 def test_bad_output_is_retried_a_bounded_number_of_times_and_the_run_can_resume(tmp_path):
     stubborn = agent("a", {"vote": "maybe"}, "Hm.", "No idea.", {"vote": "yes"}, output=Vote)
 

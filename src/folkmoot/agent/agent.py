@@ -125,8 +125,9 @@ class _AgentSeat:
         tools = await self._prepare(turn)
         rounds = bad_replies = 0
         while True:
-            prompt.use_tools = rounds < agent.max_tool_rounds
-            accept = partial(self._accept, turn, is_last_try=bad_replies >= agent.retries)
+            has_rounds = rounds < agent.max_tool_rounds
+            prompt.use_tools = has_rounds and not bad_replies  # some providers enforce a schema only without tools
+            accept = partial(self._accept, turn, has_rounds=has_rounds, is_last_try=bad_replies >= agent.retries)
             item = (await consult(turn.scope, agent.name, agent.model, prompt, agent.overflow, accept)).item
             prompt.add(replace(item, tool_calls=sendable(item.tool_calls)) if item.tool_calls else item)
             if item.tool_calls:
@@ -204,11 +205,11 @@ class _AgentSeat:
         turn.heard = in_lines | in_fields
         return Message(self.agent.name, source, data)
 
-    def _accept(self, turn: Turn, item: Item, *, is_last_try: bool) -> None:
+    def _accept(self, turn: Turn, item: Item, *, has_rounds: bool, is_last_try: bool) -> None:
         """A reply that would fail the turn is refused before it is recorded, so that a resumed run asks afresh."""
         agent = self.agent
         if item.tool_calls:
-            if not self.prompt.use_tools:
+            if not has_rounds:
                 advice = (
                     f"It kept calling tools past its {agent.max_tool_rounds} rounds. Raise max_tool_rounds, or resume."
                 )
