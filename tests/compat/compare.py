@@ -17,6 +17,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from tests.support.programs import TOOLS
+
 HERE = Path(__file__).parent
 
 # For each folder of programs, the real packages by version. The first that runs a program wins a conflict.
@@ -108,9 +110,9 @@ def observe(command, program):
             **{
                 name: value
                 for name, value in os.environ.items()
-                if not name.startswith(("OPENAI", "AUTOGEN", "FOLKMOOT"))
+                if not name.startswith(("OPENAI", "AUTOGEN", "FOLKMOOT", "XDG_STATE"))
             },
-            "PATH": f"{Path(command[0]).parent}{os.pathsep}{os.environ['PATH']}",
+            "PATH": os.pathsep.join([str(Path(command[0]).parent), os.environ["PATH"], str(TOOLS / "bin")]),
             "HOME": folder,
             "PYTHONPATH": os.pathsep.join(filter(None, [str(HERE / "programs"), os.environ.get("PYTHONPATH")])),
             "PROBE_SERVER": url,

@@ -195,6 +195,16 @@ def test_tools_code_and_human_input_are_not_repeated_on_resume(classic_program, 
     assert (program.marks, len(server.requests)) == (["tool", "code"], 5)
 
 
+def test_a_key_that_code_prints_is_kept_out_of_the_journal(classic_program, scripted_server):
+    scripted_server(["```sh\necho $OPENAI_API_KEY\n```", "TERMINATE"])
+    program = classic_program(
+        'proxy(code_execution_config={"use_docker": False}).initiate_chat(bot("b"), message="Go.")'
+    )
+
+    assert "Code output: \n[key]" in program.run().stdout
+    assert "scripted-key" not in program.store.read_text("latin-1")
+
+
 def test_a_custom_executor_and_an_overridden_input_are_journaled_too(classic_program, scripted_server):
     scripted_server(["```sql\nselect 1\n```", "TERMINATE"])
     program = classic_program("""

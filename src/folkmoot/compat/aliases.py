@@ -52,12 +52,23 @@ _INSTEAD = {
     ("tool",): "register_function",
     ("run", "iostream", "autogen.io"): "initiate_chat, or folkmoot.Chat.stream for events",
 }
+_INSTEAD_IN_CORE = {
+    ("azure",): "OpenAIChatCompletionClient with a base_url that ends in /openai/v1",
+    ("autogen_ext.models",): "OpenAIChatCompletionClient with a base_url, or folkmoot.Model",
+    ("mcp",): "folkmoot.MCP",
+    ("executor",): "folkmoot.Sandbox",
+    ("tool", "workbench"): "FunctionTool",
+    ("memory", "context"): "BufferedChatCompletionContext, or a subclass of ChatCompletionContext",
+    ("cache", "store"): "--store and --run-id, which replay finished calls",
+    ("logging", "trace_"): "--store and then `folkmoot show`, or folkmoot.instrument",
+}
 
 
 def unsupported(name: str, instead: str | None = None) -> str:
     """The message for a name or argument of AutoGen's that we don't have."""
-    known = (advice for words, advice in _INSTEAD.items() if any(word in name.lower() for word in words))
-    page = "autogen-core" if name.startswith(("autogen_core", "autogen_ext")) else "autogen"
+    in_core = name.startswith(("autogen_core", "autogen_ext"))
+    page, table = ("autogen-core", _INSTEAD_IN_CORE) if in_core else ("autogen", _INSTEAD)
+    known = (advice for words, advice in table.items() if any(word in name.lower() for word in words))
     instead = instead or next(known, "folkmoot's own API")
     return f"folkmoot.compat does not support {name}. Use {instead}. docs/{page}.md lists what is covered."
 

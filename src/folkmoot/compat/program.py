@@ -14,7 +14,6 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import contextmanager, suppress
-from contextvars import Context
 from itertools import count
 from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
@@ -73,11 +72,11 @@ async def ask(
 
     async def call(scope: Scope) -> Called:
         journal, step, listener = scope.journal, scope.step, (scope.step, hear)
+        for model in models:  # on a replay too, so that the keys are kept out of what later code prints
+            journal.hide(check_model(model, needs_price=any("usd" in account.limits for account in scope.accounts)))
         if is_answered(scope, step) and (made := journal.find(CallStarted, step)):
             answered = next((model for model in models if model.name == made.model), models[0])
             return await call_model(scope, step, agent, answered, prompt)
-        for model in models:
-            check_model(model, needs_price=any("usd" in account.limits for account in scope.accounts))
         journal.listeners += [listener] if on_text else []
         try:
             for model in models[:-1]:
@@ -161,6 +160,11 @@ def say(speaker: str, text: str) -> None:
 
     if scope := _scope():
         scope.journal.loop.call_soon_threadsafe(add, scope)
+
+
+def is_launched() -> bool:
+    """Whether the whole process is one run."""
+    return _launched is not None
 
 
 @contextmanager
@@ -267,7 +271,7 @@ def _start(loop: asyncio.AbstractEventLoop, make: Callable[[], Awaitable[T]]) ->
         task.add_done_callback(finish)
         future.add_done_callback(lambda _: future.cancelled() and loop.call_soon_threadsafe(task.cancel))
 
-    loop.call_soon_threadsafe(start, context=None if current.get() else Context())
+    loop.call_soon_threadsafe(start)
     return future
 
 

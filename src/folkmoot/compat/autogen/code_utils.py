@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import warnings
+from types import SimpleNamespace
 from typing import Any
 
 from folkmoot.code.blocks import code_blocks
@@ -45,6 +46,15 @@ def extract_code(text: str | list[dict[str, Any]] | None) -> list[tuple[str, str
     text = content_str(text)
     blocks = code_blocks(_LATE_FENCE.sub(r"\1\n\2", text)) if "```" in text else []
     return [(block.language, block.code.removesuffix("\n")) for block in blocks] or [(UNKNOWN, text)]
+
+
+def create_virtual_env(dir_path: str, **env_args: Any) -> SimpleNamespace:
+    """An environment to give an executor as its `virtual_env_context`."""
+    from venv import EnvBuilder
+
+    builder = EnvBuilder(**(env_args or {"with_pip": True}))
+    builder.create(dir_path)
+    return builder.ensure_directories(dir_path)
 
 
 def is_docker_running() -> bool:

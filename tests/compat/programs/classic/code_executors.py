@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from autogen.code_utils import create_virtual_env
 from autogen.coding import CodeBlock, LocalCommandLineCodeExecutor, MarkdownCodeExtractor
 from autogen.coding.base import CodeExecutor
 from autogen.coding.factory import CodeExecutorFactory
@@ -43,5 +44,9 @@ note("extracted", [[block.language, block.code] for block in MarkdownCodeExtract
 made = CodeExecutorFactory.create({"executor": "commandline-local", "commandline-local": {"timeout": 9}})
 note("the factory", [type(made).__name__, made.timeout, isinstance(made, CodeExecutor), proxy().code_executor])
 attempt("an unknown executor", lambda: CodeExecutorFactory.create({"executor": "abacus"}))
+attempt("no parent folder", lambda: LocalCommandLineCodeExecutor(work_dir="no/such/folder"))
+own = LocalCommandLineCodeExecutor(virtual_env_context=create_virtual_env("env", with_pip=False))
+code = "import os, sys\nprint(os.path.basename(sys.prefix))"
+note("a virtual environment", own.execute_code_blocks([CodeBlock(language="python", code=code)]).output)
 attempt("no time", lambda: LocalCommandLineCodeExecutor(timeout=0))
 attempt("both styles", lambda: proxy(code_execution_config={"executor": executor, "work_dir": "work"}))

@@ -31,7 +31,7 @@ note(
 meeting("a group within a group", [a, inner, b], **turns)
 note("inside", said(inner.groupchat.messages))
 chat = GroupChat([a, b], [], **turns)
-host = GroupChatManager(GroupChat([c, d], []), llm_config=False)
+host = ConversableAgent("host", llm_config=False)
 host.register_reply(Agent, GroupChatManager.run_chat, config=chat, reset_config=GroupChat.reset)
 a.initiate_chat(host, message="Go.")
 note("run_chat as a reply function", said(chat.messages))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import islice, takewhile
+from pathlib import Path
 from typing import Any
 
 from folkmoot.code.workspace import Workspace
@@ -39,6 +40,7 @@ class CodeRunning(Messaging):
         if config is not None and config is not False and not isinstance(config, dict):
             raise ValueError(f"code_execution_config is a dict or False, not {config!r}.")
         self._code_execution_config: Any = False if config is False else dict(config or {})
+        self._isolated_places: dict[tuple[Path, str], Place] = {}
         if config is False:
             return
         settings: Any = self._code_execution_config
@@ -52,13 +54,21 @@ class CodeRunning(Messaging):
         if "executor" in settings:
             self.code_executor = CodeExecutorFactory.create(settings)
             return
-        settings["use_docker"] = wanted = decide_use_docker(settings.get("use_docker"))
-        self._workspace = Workspace(settings.get("work_dir") or "extensions")
-        image = wanted[0] if wanted and isinstance(wanted, list) else wanted if isinstance(wanted, str) else None
-        folder = self._workspace.root
-        self._place: Place = (
-            Host(folder) if wanted is False else Isolated(folder, lambda: Container(folder, image or DEFAULT_IMAGE))
+        settings["use_docker"] = decide_use_docker(settings.get("use_docker"))
+        self._place_for_code()
+
+    def _place_for_code(self) -> tuple[Workspace, Place]:
+        """By the settings as they are now, since programs change them between chats."""
+        workspace = Workspace(self._code_execution_config.get("work_dir") or "extensions")
+        folder, wanted = workspace.root, decide_use_docker(self.use_docker)
+        if wanted is False:
+            return workspace, Host(folder)
+        image = (
+            wanted[0] if wanted and isinstance(wanted, list) else wanted if isinstance(wanted, str) else DEFAULT_IMAGE
         )
+        if (folder, image) not in self._isolated_places:
+            self._isolated_places[folder, image] = Isolated(folder, lambda: Container(folder, image))
+        return workspace, self._isolated_places[folder, image]
 
     @property
     def use_docker(self) -> Any:
@@ -68,10 +78,11 @@ class CodeRunning(Messaging):
         self, mode: Mode, messages: list[Message] | None = None, sender: Agent | None = None, config: Any = None
     ) -> Verdict:
         """Run the newest code that was heard since this agent last spoke."""
-        if self._code_execution_config is False:
+        settings = self._code_execution_config if config is None else config
+        if settings is False:
             return False, None
-        newest_first = reversed(self._history(messages, sender))
-        depth = self._code_execution_config.get("last_n_messages", "auto")
+        newest_first = reversed(self._messages_or_history(messages, sender))
+        depth = settings.get("last_n_messages", "auto")
         heard = takewhile(lambda message: message.get("role") == "user", newest_first)
         for message in heard if depth == "auto" else islice(newest_first, depth):
             if message.get("content") and (result := await self._run_code_in(mode, message["content"])):
@@ -114,13 +125,14 @@ class CodeRunning(Messaging):
         """The exit code and output. A script that was given no name is deleted afterwards."""
         if lang not in LANGUAGES or lang in SAVED_ONLY:
             return 1, f"unknown language {lang}", None
+        workspace, place = self._place_for_code()
         try:
-            path = save(self._workspace, code, lang, filename)
+            path = save(workspace, code, lang, filename)
         except ConfigError as refusal:
             return 1, str(refusal), None
         try:
             timeout = self._code_execution_config.get("timeout") or 600
-            outcome = run_file(self._place, self._workspace, path, lang, timeout)
+            outcome = run_file(place, workspace, path, lang, timeout)
         finally:
             if not filename:
                 path.unlink(missing_ok=True)

@@ -14,6 +14,7 @@ from folkmoot.compat.autogen._modes import BLOCKING, Mode, finish, twins
 from folkmoot.compat.autogen._transcript import show
 from folkmoot.compat.autogen.agentchat._human import ask_person
 from folkmoot.compat.autogen.agentchat.agent import Agent, Message
+from folkmoot.compat.autogen.agentchat.contrib.capabilities.transform_messages import TransformMessages
 from folkmoot.compat.autogen.agentchat.conversable_agent import ConversableAgent
 from folkmoot.compat.autogen.code_utils import content_str
 from folkmoot.compat.autogen.exception_utils import AgentNameConflict, NoEligibleSpeaker, UndefinedNextAgent
@@ -45,7 +46,7 @@ class GroupChat:
     select_speaker_prompt_template: str | None = "Who should speak next? Answer with only one name from {agentlist}."
     select_speaker_auto_multiple_template: str = "That names several members. Give only one name from {agentlist}."
     select_speaker_auto_none_template: str = "That names nobody who may speak. Give one name from {agentlist}, exactly."
-    select_speaker_transform_messages: Any = None
+    select_speaker_transform_messages: TransformMessages | None = None
     select_speaker_auto_verbose: bool | None = False
     select_speaker_auto_model_client_cls: InitVar[Any] = None
     select_speaker_auto_llm_config: Any = None
@@ -68,6 +69,12 @@ class GroupChat:
             raise ValueError(f"allow_repeat_speaker is a bool or a list of agents, not {self.allow_repeat_speaker!r}.")
         if self.speaker_transitions_type is not None:
             self.speaker_transitions_type = self.speaker_transitions_type.lower()
+        if self.speaker_transitions_type not in (None, "allowed", "disallowed"):
+            raise ValueError(
+                f'speaker_transitions_type is "allowed" or "disallowed", not "{self.speaker_transitions_type}".'
+            )
+        if not isinstance(self.select_speaker_transform_messages, TransformMessages | None):
+            raise ValueError("select_speaker_transform_messages must be a TransformMessages.")
         if self.allowed_or_disallowed_speaker_transitions is None:
             self.allow_repeat_speaker = True if self.allow_repeat_speaker is None else self.allow_repeat_speaker
             self.allowed_speaker_transitions_dict = {
@@ -82,14 +89,14 @@ class GroupChat:
     def _allowed(self, graph: dict[Agent, list[Agent]]) -> dict[Agent, list[Agent]]:
         if self.allow_repeat_speaker is not None:
             raise ValueError("Give transitions or allow_repeat_speaker, not both. A transition can allow a repeat.")
-        if self.speaker_transitions_type not in ("allowed", "disallowed"):
+        if self.speaker_transitions_type is None:
             raise ValueError('Transitions need speaker_transitions_type="allowed" or "disallowed".')
         if not isinstance(graph, dict) or not all(isinstance(following, list) for following in graph.values()):
             raise ValueError("Transitions are a dict from each agent to a list of agents.")
         for agent in graph:
             if agent not in self.agents:
                 raise ValueError(f"The transitions start from {getattr(agent, 'name', agent)!r}, who is not in agents.")
-        if not all(isinstance(agent, Agent) for following in graph.values() for agent in following):
+        if any(isinstance(agent, str) for following in graph.values() for agent in following):
             raise ValueError("Transitions list the agents themselves, not their names.")
         if self.speaker_transitions_type == "allowed":
             return graph
@@ -174,8 +181,8 @@ class GroupChat:
             choice = await mode.settle(method(last_speaker, self))
             if choice is None:
                 raise NoEligibleSpeaker("The speaker function ended the chat.")
-            if isinstance(choice, Agent) and choice in self.agents:
-                return choice
+            if choice in self.agents:
+                return self.agents[self.agents.index(choice)]
             if not isinstance(choice, str):
                 chosen = getattr(choice, "name", choice)
                 raise ValueError(f"The speaker function chose {chosen!r}. Return a member, a method's name or None.")

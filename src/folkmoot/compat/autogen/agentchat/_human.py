@@ -58,7 +58,7 @@ class HumanInput(Messaging):
 
     get_human_input, a_get_human_input = twins(_get_human_input)
 
-    async def _ask(self, mode: Mode, prompt: str) -> str:
+    async def _ask_for_input(self, mode: Mode, prompt: str) -> str:
         """An override, such as one that reads from a web page, is journaled like the keyboard."""
 
         def ask() -> Awaitable[str]:
@@ -74,7 +74,7 @@ class HumanInput(Messaging):
     async def _check_termination_and_human_reply(
         self, mode: Mode, messages: list[Message] | None = None, sender: Agent | None = None, config: Any = None
     ) -> Verdict:
-        message = (self._history(messages, sender) or [{}])[-1]
+        message = (self._messages_or_history(messages, sender) or [{}])[-1]
         limit = self.max_consecutive_auto_reply(sender)
         at_limit = self._consecutive_auto_reply_counter[sender] >= limit
         answer = ""
@@ -83,7 +83,9 @@ class HumanInput(Messaging):
         elif (ended := self._is_termination_msg(message)) or at_limit or self.human_input_mode == "ALWAYS":
             to = f" to {sender.name}" if sender else ""
             empty = "end the chat" if ended else "let the agent reply"
-            answer = await self._ask(mode, f"Reply{to} as {self.name}. Press Enter to {empty}, or type 'exit': ")
+            answer = await self._ask_for_input(
+                mode, f"Reply{to} as {self.name}. Press Enter to {empty}, or type 'exit': "
+            )
             answer = answer or ("exit" if ended else "")
         if not answer and limit != 0:
             self._consecutive_auto_reply_counter[sender] += 1

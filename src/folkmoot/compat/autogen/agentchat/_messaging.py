@@ -1,6 +1,7 @@
 """An agent's histories, hooks and reply functions, and the exchange of messages that drives a two-agent chat.
 
-Programs reach into the attributes here that start with an underscore, so those keep AutoGen's names.
+Programs reach into the attributes here that start with an underscore, so those keep AutoGen's names. Our own
+private names are long, to stay clear of a subclass's.
 """
 
 from __future__ import annotations
@@ -33,13 +34,25 @@ def as_message(message: str | Message) -> Message:
 
 
 class Messaging(Agent):
+    _default_auto_reply: Reply = ""
+
     def __init__(self, name: str, chat_messages: dict[Agent, list[Message]] | None, silent: bool | None) -> None:
-        self.name = self._name = name
+        self._name = name
         self.silent = silent
-        self._oai_messages = defaultdict(list) if chat_messages is None else chat_messages
+        self._oai_messages: dict[Any, list[Message]] = (
+            chat_messages if isinstance(chat_messages, defaultdict) else defaultdict(list, chat_messages or {})
+        )
         self._reply_func_list: list[dict[str, Any]] = []
         self.reply_at_receive: dict[Agent | None, bool] = defaultdict(bool)
         self.hook_lists: dict[str, list[Callable[..., Any]]] = {p + hook: [] for hook in _HOOKS for p in ("", "a_")}
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
 
     @property
     def chat_messages(self) -> dict[Agent, list[Message]]:
@@ -65,14 +78,14 @@ class Messaging(Agent):
         else:
             self._oai_messages.clear()
 
-    def _history(self, messages: list[Message] | None, sender: Agent | None) -> list[Message]:
+    def _messages_or_history(self, messages: list[Message] | None, sender: Agent | None) -> list[Message]:
         if messages is None:
             if sender is None:
                 raise AssertionError("A reply needs either messages or a sender.")
             return self._oai_messages[sender]
         return messages
 
-    def _remember(self, message: str | Message, role: str, peer: Agent, author: Agent) -> None:
+    def _keep_message(self, message: str | Message, role: str, peer: Agent, author: Agent) -> None:
         given = as_message(message)
         kept = {field: given[field] for field in _FIELDS if given.get(field) is not None}
         if "content" not in kept and "function_call" not in kept and "tool_calls" not in kept:
@@ -93,25 +106,26 @@ class Messaging(Agent):
         request_reply: bool | None = None,
         silent: bool | None = False,
     ) -> None:
-        message = await self._dispatch(mode, message, recipient, silent)
+        message = await self._record_sending(mode, message, recipient, silent)
         await mode.call(recipient, "receive", message, self, request_reply, silent)
 
     send, a_send = twins(_send)
 
-    async def _dispatch(
+    async def _record_sending(
         self, mode: Mode, message: str | Message, recipient: Agent, silent: bool | None
     ) -> str | Message:
         """The sender's half of a delivery."""
         quiet = silent if self.silent is None else self.silent
-        for hook in self._hooks(mode, "process_message_before_send"):
+        for hook in self._hooks_for(mode, "process_message_before_send"):
             message = await mode.settle(hook(sender=self, message=message, recipient=recipient, silent=quiet))
-        self._remember(message, "assistant", recipient, self)
-        self._publish(as_message(message))
+        self._keep_message(message, "assistant", recipient, self)
+        self._add_to_transcript(as_message(message))
         return message
 
-    def _publish(self, message: Message) -> None:
-        """Add a message to the run's transcript."""
-        if text := content_str(message.get("content")):
+    def _add_to_transcript(self, message: Message) -> None:
+        """What an agent only passes on is there already."""
+        is_own = message.get("name", self.name) == self.name or message.get("role") == "function"
+        if is_own and (text := content_str(message.get("content"))):
             program.say(self.name, text)
 
     async def _receive(
@@ -136,13 +150,13 @@ class Messaging(Agent):
             ):
                 await mode.call(listener, "send", reply, sender, silent=silent)
                 return
-            message = await listener._dispatch(mode, reply, sender, silent)
+            message = await listener._record_sending(mode, reply, sender, silent)
             listener, sender, request_reply = sender, listener, None
 
     receive, a_receive = twins(_receive)
 
     def _process_received_message(self, message: str | Message, sender: Agent, silent: bool | None) -> None:
-        self._remember(message, "user", sender, sender)
+        self._keep_message(message, "user", sender, sender)
         own = getattr(sender, "silent", None)
         if not (silent if own is None else own):
             self._print_received_message(message, sender)
@@ -194,7 +208,7 @@ class Messaging(Agent):
         sender: Agent | None = None,
         exclude: Collection[ReplyFunction] = (),
     ) -> Reply:
-        messages = self._history(messages, sender)
+        messages = self._messages_or_history(messages, sender)
         messages = await mode.call(self, "process_last_received_message", messages)
         messages = await mode.call(self, "process_all_messages_before_reply", messages)
         passed = list(exclude)
@@ -211,7 +225,6 @@ class Messaging(Agent):
         return self._default_auto_reply
 
     generate_reply, a_generate_reply = twins(_generate_reply)
-    _default_auto_reply: Reply = ""
 
     def register_hook(self, hookable_method: str, hook: Callable[..., Any]) -> None:
         if hookable_method not in self.hook_lists:
@@ -220,11 +233,11 @@ class Messaging(Agent):
             raise AssertionError(f"{hook} is already registered as {hookable_method}.")
         self.hook_lists[hookable_method].append(hook)
 
-    def _hooks(self, mode: Mode, name: str) -> list[Callable[..., Any]]:
+    def _hooks_for(self, mode: Mode, name: str) -> list[Callable[..., Any]]:
         return self.hook_lists[name] + (self.hook_lists[f"a_{name}"] if mode is ASYNC else [])
 
     async def _process_all_messages_before_reply(self, mode: Mode, messages: list[Message]) -> list[Message]:
-        for hook in self._hooks(mode, "process_all_messages_before_reply"):
+        for hook in self._hooks_for(mode, "process_all_messages_before_reply"):
             messages = await mode.settle(hook(messages))
         return messages
 
@@ -235,7 +248,7 @@ class Messaging(Agent):
         last = messages[-1] if messages else {}
         is_text = isinstance(last.get("content"), str | list) and last["content"] != "exit"
         if is_text and "function_call" not in last and "context" not in last:
-            for hook in self._hooks(mode, "process_last_received_message"):
+            for hook in self._hooks_for(mode, "process_last_received_message"):
                 last["content"] = await mode.settle(hook(last["content"]))
         return messages
 
@@ -252,7 +265,7 @@ def _is_triggered(trigger: Any, sender: Agent | None) -> bool:
     if trigger is None or isinstance(trigger, Agent):
         return sender is trigger
     if isinstance(trigger, type):
-        return isinstance(sender, trigger) or (trigger is Agent and sender is not None)
+        return sender is not None if trigger is Agent else isinstance(sender, trigger)
     if isinstance(trigger, str):
         if sender is None:
             raise SenderRequired(f'A reply function is triggered by "{trigger}", so generate_reply needs a sender.')

@@ -24,6 +24,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 class ToolUse(Messaging):
     DEFAULT_CONFIG: Any = False
+    _function_map: dict[str, Callable[..., Any]]
     client_cache: AbstractCache | None = None
 
     def _set_up_model(self, llm_config: Any) -> None:
@@ -36,12 +37,14 @@ class ToolUse(Messaging):
         self.client = OpenAIWrapper(**self.llm_config) if self.llm_config else None
 
     def update_function_signature(self, func_sig: str | Message, is_remove: bool | None = False) -> None:
-        self._declare("functions", func_sig, is_remove, lambda function: function["name"])
+        self._update_schemas("functions", func_sig, is_remove, lambda function: function["name"])
 
     def update_tool_signature(self, tool_sig: str | Message, is_remove: bool | None = False) -> None:
-        self._declare("tools", tool_sig, is_remove, lambda tool: tool["function"]["name"])
+        self._update_schemas("tools", tool_sig, is_remove, lambda tool: tool["function"]["name"])
 
-    def _declare(self, key: str, schema: str | Message, remove: bool | None, name_of: Callable[[Message], str]) -> None:
+    def _update_schemas(
+        self, key: str, schema: str | Message, remove: bool | None, name_of: Callable[[Message], str]
+    ) -> None:
         if not self.llm_config:
             raise AssertionError(f"{self.name} has no llm_config, so there is no model to tell about {key}.")
         if remove and key not in self.llm_config:
@@ -79,8 +82,6 @@ class ToolUse(Messaging):
 
         return register
 
-    _function_map: dict[str, Callable[..., Any]]
-
     @property
     def function_map(self) -> dict[str, Callable[..., Any]]:
         return self._function_map
@@ -98,14 +99,14 @@ class ToolUse(Messaging):
     async def _execute_function(self, mode: Mode, func_call: Message, verbose: bool = False) -> tuple[bool, Message]:
         """Whether the call worked, and the message that answers it."""
         name = func_call.get("name", "")
-        worked, content = await self._outcome(mode, name, func_call.get("arguments") or "{}")
+        worked, content = await self._call_from_function_map(mode, name, func_call.get("arguments") or "{}")
         if verbose:
             show_event(f"{name} was given {func_call.get('arguments')} and answered {content}")
         return worked, {"name": name, "role": "function", "content": content}
 
     execute_function, a_execute_function = twins(_execute_function)
 
-    async def _outcome(self, mode: Mode, name: str, written: str) -> tuple[bool, str]:
+    async def _call_from_function_map(self, mode: Mode, name: str, written: str) -> tuple[bool, str]:
         if name not in self._function_map:
             return False, f"Error: Function {name} not found."
         try:
@@ -127,7 +128,7 @@ class ToolUse(Messaging):
     async def _generate_function_call_reply(
         self, mode: Mode, messages: list[Message] | None = None, sender: Agent | None = None, config: Any = None
     ) -> Verdict:
-        if call := (self._history(messages, sender) or [{}])[-1].get("function_call"):
+        if call := (self._messages_or_history(messages, sender) or [{}])[-1].get("function_call"):
             return True, (await mode.call(self, "execute_function", call))[1]
         return False, None
 
@@ -136,7 +137,7 @@ class ToolUse(Messaging):
     async def _generate_tool_calls_reply(
         self, mode: Mode, messages: list[Message] | None = None, sender: Agent | None = None, config: Any = None
     ) -> Verdict:
-        if not (calls := (self._history(messages, sender) or [{}])[-1].get("tool_calls")):
+        if not (calls := (self._messages_or_history(messages, sender) or [{}])[-1].get("tool_calls")):
             return False, None
 
         async def answer(call: Message) -> Message:

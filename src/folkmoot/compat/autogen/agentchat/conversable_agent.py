@@ -106,7 +106,7 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
     ) -> Verdict:
         if not (client := config or self.client):
             return False, None
-        asked = self._oai_system_message + self._history(messages, sender)
+        asked = self._oai_system_message + self._messages_or_history(messages, sender)
         peer = sender.name if sender else None
         return True, client.count(await client.ask(mode, asked, self.name, peer, self.client_cache))
 
@@ -155,7 +155,7 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
                 if reply is None:
                     break
                 await mode.call(self, "send", reply, recipient, request_reply=max_turns and True, silent=silent)
-            summary = await self._summarise(mode, recipient, summary_method, dict(summary_args or {}))
+            summary = await self._summary_of_chat(mode, recipient, summary_method, dict(summary_args or {}))
         finally:
             for agent, earlier in caches.items():
                 agent.client_cache = earlier
@@ -190,7 +190,7 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
 
     async def _generate_init_message(self, mode: Mode, /, message: Any = None, **context: Any) -> Reply:
         if message is None:
-            message = await self._ask(mode, ">")
+            message = await self._ask_for_input(mode, ">")
         if not (carryover := context.get("carryover")):
             return message  # type: ignore[no-any-return]
         if isinstance(message, str):
@@ -204,7 +204,9 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
     def chat_messages_for_summary(self, agent: Agent) -> list[Message]:
         return self._oai_messages[agent]
 
-    async def _summarise(self, mode: Mode, recipient: ConversableAgent, method: Any, options: dict[str, Any]) -> Any:
+    async def _summary_of_chat(
+        self, mode: Mode, recipient: ConversableAgent, method: Any, options: dict[str, Any]
+    ) -> Any:
         if method is None:
             return ""
         if callable(method):

@@ -52,8 +52,8 @@ class GroupChatManager(ConversableAgent):
     def chat_messages_for_summary(self, agent: Agent) -> list[Message]:
         return self._groupchat.messages
 
-    def _publish(self, message: Message) -> None:
-        """A manager only passes on what others have said."""
+    def _add_to_transcript(self, message: Message) -> None:
+        """Its introductions and what it passes on are no turns of the chat."""
 
     def _prepare_chat(
         self,
@@ -78,11 +78,13 @@ class GroupChatManager(ConversableAgent):
     async def _run_chat(
         self, mode: Mode, messages: list[Message] | None = None, sender: Agent | None = None, config: Any = None
     ) -> Verdict:
+        """Any agent can register this as a reply function, with a `GroupChat` as its config."""
         chat: GroupChat = config or self._groupchat
-        message = self._history(messages, sender)[-1]
+        silent = getattr(self, "_silent", False)
+        message = self._messages_or_history(messages, sender)[-1]
         speaker: Any = sender
         if chat.send_introductions:
-            await self._tell(mode, chat.agents, chat.introductions_msg())
+            await _tell(mode, self, chat.agents, chat.introductions_msg())
         cached = [
             agent for agent in chat.agents if isinstance(agent, ConversableAgent) and self.client_cache is not None
         ]
@@ -93,16 +95,16 @@ class GroupChatManager(ConversableAgent):
             for rounds_left in reversed(range(chat.max_round)):
                 self.last_speaker = speaker
                 chat.append(message, speaker)
-                await self._tell(mode, [agent for agent in chat.agents if agent is not speaker], message)
+                await _tell(mode, self, [agent for agent in chat.agents if agent is not speaker], message)
                 if self._is_termination_msg(message) or not rounds_left:
                     break
-                speaker, reply = await self._next_turn(mode, chat, speaker)
+                speaker, reply = await _next_turn(mode, self, chat, speaker, silent)
                 if reply is None:
                     break
                 typed = reply.get("content") if isinstance(reply, dict) and chat.enable_clear_history else None
                 if isinstance(reply, dict) and isinstance(typed, str) and "CLEAR HISTORY" in typed.upper():
                     reply["content"] = self.clear_agents_history(reply, chat)
-                await mode.call(speaker, "send", reply, self, request_reply=False, silent=self._silent)
+                await mode.call(speaker, "send", reply, self, request_reply=False, silent=silent)
                 message = self.chat_messages[speaker][-1]
         finally:
             for agent, cache in zip(cached, caches, strict=True):
@@ -110,23 +112,6 @@ class GroupChatManager(ConversableAgent):
         return True, None
 
     run_chat, a_run_chat = twins(_run_chat)
-
-    async def _tell(self, mode: Mode, agents: list[Agent], message: str | Message) -> None:
-        for agent in agents:
-            await mode.call(self, "send", message, agent, request_reply=False, silent=True)
-
-    async def _next_turn(self, mode: Mode, chat: GroupChat, speaker: Agent) -> tuple[Agent, Reply]:
-        try:
-            speaker = await mode.call(chat, "select_speaker", speaker, self)
-            if not self._silent:
-                show(f"\nNext speaker: {speaker.name}\n", colour=GREEN)
-            return speaker, await mode.call(speaker, "generate_reply", sender=self)
-        except NoEligibleSpeaker:
-            return speaker, None
-        except KeyboardInterrupt:  # Ctrl-C gives the admin the floor
-            if not (admin := chat.agent_by_name(chat.admin_name)):
-                raise
-            return admin, await mode.call(admin, "generate_reply", sender=self)
 
     def clear_agents_history(self, reply: Message, groupchat: GroupChat) -> str:
         """Obey "clear history [NAME] [COUNT TO KEEP]" in a person's reply, and return the rest of the reply."""
@@ -167,7 +152,7 @@ class GroupChatManager(ConversableAgent):
         if (remove := remove_termination_string) and isinstance(text := last.get("content"), str):
             last["content"] = remove(text) if callable(remove) else text.replace(remove, "")
         for message, speaker in zip(earlier, speakers, strict=False):
-            await self._tell(mode, self._groupchat.agents, message)
+            await _tell(mode, self, self._groupchat.agents, message)
             self._groupchat.append(message, speaker)
         if not silent:
             show(f"Resuming after {len(messages)} messages, the last of them from {speakers[-1].name}.")
@@ -192,3 +177,22 @@ class GroupChatManager(ConversableAgent):
         except ValueError as error:
             raise Exception(f"These messages are not JSON: {error}") from None
         return messages
+
+
+async def _tell(mode: Mode, manager: Agent, agents: list[Agent], message: str | Message) -> None:
+    for agent in agents:
+        await mode.call(manager, "send", message, agent, request_reply=False, silent=True)
+
+
+async def _next_turn(mode: Mode, manager: Agent, chat: GroupChat, speaker: Agent, silent: bool) -> tuple[Agent, Reply]:
+    try:
+        speaker = await mode.call(chat, "select_speaker", speaker, manager)
+        if not silent:
+            show(f"\nNext speaker: {speaker.name}\n", colour=GREEN)
+        return speaker, await mode.call(speaker, "generate_reply", sender=manager)
+    except NoEligibleSpeaker:
+        return speaker, None
+    except KeyboardInterrupt:  # Ctrl-C gives the admin the floor
+        if not (admin := chat.agent_by_name(chat.admin_name)):
+            raise
+        return admin, await mode.call(admin, "generate_reply", sender=manager)

@@ -96,8 +96,8 @@ class CommandLineExecutor:
         self.work_dir = Path(work_dir)
         self.execution_policies = {**self.DEFAULT_EXECUTION_POLICY, **(policies or {})}
         self.code_extractor = MarkdownCodeExtractor()
+        self.work_dir.mkdir(exist_ok=True)
         self._workspace = Workspace(work_dir)
-        self._workspace.create()
 
     def execute_code_blocks(self, code_blocks: list[CodeBlock]) -> CommandLineCodeResult:
         """Run the blocks in order, up to the first that fails."""
