@@ -1,0 +1,128 @@
+import asyncio
+import traceback
+
+import psycopg
+import pytest
+
+from folkmoot import ConfigError, FolkmootError, StoreError
+from folkmoot.store import Row, open_store, postgres as backend
+from folkmoot.store.postgres import PostgresStore
+from tests.support.programs import free_port
+
+
+def execute(url, text):
+    with psycopg.connect(url, autocommit=True) as db:
+        cursor = db.execute(text)
+        return cursor.fetchall() if cursor.description else None
+
+
+async def test_many_can_create_the_store_at_once_beside_the_users_own_tables(postgres_url):
+    execute(postgres_url, "CREATE TABLE runs AS SELECT 'mine' AS whose")
+    stores = [PostgresStore(postgres_url) for _ in range(6)]
+    await asyncio.gather(*(store.open(True) for store in stores))
+
+    assert sum(await asyncio.gather(*(store.save({"key": (0, "value")}) for store in stores))) == 1
+    assert execute(postgres_url, "SELECT * FROM public.runs") == [("mine",)]
+    await asyncio.gather(*(store.close() for store in stores))
+
+
+async def test_a_newer_format_is_refused(postgres_url):
+    async with open_store(postgres_url):
+        execute(postgres_url, "UPDATE folkmoot.format SET version = 99")
+
+    with pytest.raises(StoreError, match="has format 99"):
+        await PostgresStore(postgres_url).open(True)
+
+
+async def test_another_programs_schema_is_left_alone(postgres_url):
+    execute(postgres_url, "CREATE SCHEMA folkmoot CREATE TABLE minutes (text TEXT)")
+
+    with pytest.raises(StoreError, match="holds other tables"):
+        await PostgresStore(postgres_url).open(True)
+
+
+async def test_reading_creates_no_store(postgres_url):
+    with pytest.raises(ConfigError, match="There is no store"):
+        await PostgresStore(postgres_url).open(False)
+
+    assert not execute(postgres_url, "SELECT 1 FROM pg_namespace WHERE nspname = 'folkmoot'")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://folkmoot:hunter2@127.0.0.1:{port}/postgres",
+        "postgresql://folkmoot@127.0.0.1:{port}/postgres?password=hunter2",
+        "postgresql://folkmoot:hunter2@127.0.0.1:{closed}/postgres",
+        "postgresql://folkmoot:hunter2%zz@127.0.0.1:{port}/postgres",
+        "postgresql://folkmoot:x@hunter2@127.0.0.1:{port}/postgres",
+        "postgresql://folkmoot:hunter2@127.0.0.1:{port}/postgres?nonsense=1",
+    ],
+)
+async def test_no_error_shows_the_password(postgres, url):
+    with pytest.raises(FolkmootError) as raised:
+        await PostgresStore(url.format(port=postgres.port, closed=free_port())).open(True)
+
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+    assert "folkmoot@127.0.0.1" in str(raised.value)
+
+
+async def test_a_restart_of_the_server_is_only_a_delay(postgres, postgres_url):
+    async with open_store(postgres_url) as store:
+        await asyncio.gather(*(store.save({key: (0, "before")}) for key in "abcdef"))
+        postgres.stop()
+        writing = asyncio.gather(*(store.save({key: (1, "after")}) for key in "abcdef"))
+        await asyncio.sleep(0.3)
+        await asyncio.to_thread(postgres.start)
+
+        assert all(await writing)
+        assert await store.load("f") == (2, "after")
+
+
+async def test_a_server_that_stays_down_is_an_error(postgres, postgres_url, monkeypatch):
+    monkeypatch.setattr(backend, "RECONNECT_SECONDS", 0.2)
+    async with open_store(postgres_url) as store:
+        postgres.stop()
+        try:
+            with pytest.raises(StoreError, match="Check the server"):
+                await store.load("key")
+        finally:
+            postgres.start()
+
+
+async def test_a_commit_whose_answer_is_lost_is_never_reported_as_a_conflict(postgres_url, monkeypatch):
+    commit, losses = psycopg.AsyncConnection.commit, []
+
+    async def lossy_commit(db):
+        await commit(db)
+        if losses:
+            raise losses.pop()
+
+    monkeypatch.setattr(psycopg.AsyncConnection, "commit", lossy_commit)
+    async with open_store(postgres_url) as store:
+        run = await store.create("run", "", "", "", 0)
+        losses.append(psycopg.OperationalError("lost"))
+        await store.append(run, [Row(1, "said", "", 0, "{}")], {})
+        losses.append(psycopg.OperationalError("lost"))
+        with pytest.raises(StoreError, match="during a commit"):
+            await store.save({"key": (0, "value")})
+
+        assert len(await store.read(run)) == 1
+        assert await store.load("key") == (1, "value")
+
+
+async def test_an_append_elsewhere_is_announced_to_the_runs_watchers(postgres_url):
+    writer = PostgresStore(postgres_url)
+    await writer.open(True)
+    run = await writer.create("run", "", "", "", 0)
+    async with open_store(postgres_url) as reader:
+        while not execute(postgres_url, "SELECT 1 FROM pg_stat_activity WHERE query = 'LISTEN folkmoot'"):
+            await reader.wait_for_entries(run)
+        await reader.wait_for_entries(run)
+        _, news = reader._watchers[asyncio.current_task()]
+        assert not news.is_set()
+
+        await writer.append(run, [Row(1, "said", "", 0, "{}")], {})
+
+        await asyncio.wait_for(news.wait(), 60)
+    await writer.close()
