@@ -1,0 +1,103 @@
+"""Sending from within a run. The send is a step, so a resumed run gets the same reply and sends nothing twice.
+
+A handler in this process joins the run. One elsewhere has a run of its own, so it borrows budget, and its questions are
+put to the person who answers ours.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from folkmoot.actors.letter import ActorId, Letter, Receipt
+from folkmoot.actors.post import Post
+from folkmoot.budget import COUNTED, Budget
+from folkmoot.errors import BudgetExceeded, FolkmootError, InputNeeded
+from folkmoot.journal.loans import lend
+from folkmoot.journal.log import Log
+from folkmoot.journal.questions import ask
+from folkmoot.journal.scope import Scope
+from folkmoot.usage import Usage
+from folkmoot.values import fingerprint
+
+
+async def send(scope: Scope, post: Post, letter: Letter, timeout: float | None) -> Receipt:
+    async def compute(scope: Scope) -> list[str]:
+        _address(scope, post, letter)
+        receipt = await (_send_away(scope, post, letter, timeout) if post.is_remote else post.send(letter, timeout))
+        if receipt.error:
+            raise receipt.error
+        return [receipt.body.decode(), receipt.kind]
+
+    body, kind = await scope.recorded(letter.what, letter.mark, compute)
+    return Receipt(body.encode(), kind)
+
+
+async def post_to_all(
+    scope: Scope, post: Post, letter: Letter, targets: Callable[[], Awaitable[list[ActorId]]], timeout: float | None
+) -> None:
+    """No reply comes to give anything back, so each gets just the budget given for it, and that is spent for good."""
+    limited = {name: 0 for name in COUNTED if any(name in account.limits for account in scope.accounts)}
+    given: dict[str, Any] = limited | (letter.budget.limits() if letter.budget else {})
+
+    async def compute(scope: Scope) -> None:
+        for to in await targets():
+            await post_one(scope.labelled(f"to{fingerprint(to)}"), replace(letter, to=to))
+
+    async def post_one(scope: Scope, letter: Letter) -> None:
+        async def work(allowance: Budget) -> None:
+            await post.post(replace(letter, budget=allowance if allowance.limits() else None), timeout)
+
+        _address(scope, post, letter)
+        await lend(scope, work, Budget(**given))
+
+    await scope.recorded(letter.what, letter.mark, compute)
+
+
+def _address(scope: Scope, post: Post, letter: Letter) -> None:
+    letter.id = letter.id or scope.context().idempotency_key
+    letter.kept |= post.desk.durable
+
+
+async def _send_away(scope: Scope, post: Post, letter: Letter, timeout: float | None) -> Receipt:
+    most, receipt, before = letter.budget, Receipt(), Usage()
+
+    async def work(allowance: Budget) -> Usage | None:
+        nonlocal receipt
+        letter.budget = allowance
+        receipt = await post.send(letter, timeout)
+        return receipt.usage if receipt.delivered else before
+
+    while True:
+        before = scope.journal.usage(scope.step)
+        await lend(scope, work, most)
+        if not isinstance(error := receipt.error, InputNeeded):
+            break
+        await attach_result(error, post, letter.id)
+        if not (pending := error.result.pending):
+            break
+        letter.answers = {
+            one.id: await ask(scope.journal, replace(one, id=scope.at(f"ask{fingerprint(one.id)}"))) for one in pending
+        }
+    if isinstance(error, BudgetExceeded):
+        receipt.error = _as_ours(error, scope, most, letter.budget)
+    return receipt
+
+
+def _as_ours(error: BudgetExceeded, scope: Scope, most: Budget | None, allowance: Budget | None) -> BudgetExceeded:
+    """Name the budget that really ran out: the caller may carry on from the send's own, but not from one above it."""
+    name = error.limit
+    above = [account for account in scope.accounts if name in account.limits]
+    if above and not error.step and getattr(allowance, name) != getattr(most, name, None):
+        return min(above, key=lambda one: one.deadline if name == "seconds" else one.left(name)).exceeded(name)
+    error.step = scope.step
+    return error
+
+
+async def attach_result(error: Exception, post: Post, run_id: str) -> None:
+    """Give an error that ended a run elsewhere what that run has to show."""
+    store = post.desk.store
+    if isinstance(error, FolkmootError) and not hasattr(error, "result") and (info := await store.find(run_id)):
+        await (log := Log(store, info)).refresh()
+        error.result = log.result()

@@ -1,0 +1,159 @@
+"""What passes between a sender and an actor: an address, a letter that holds the message, and a receipt."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import traceback
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from folkmoot.actors.codec import codec_for
+from folkmoot.budget import Budget
+from folkmoot.errors import FolkmootError
+from folkmoot.journal.faults import dump_error, load_error
+from folkmoot.store.letters import StoredLetter
+from folkmoot.usage import Usage
+
+ActorFault = Literal[
+    "bad-message",
+    "bad-state",
+    "cycle",
+    "lost",
+    "mailbox-full",
+    "no-handler",
+    "no-worker",
+    "not-here",
+    "other-store",
+    "timeout",
+    "too-large",
+    "unknown-type",
+    "unreachable",
+]
+
+
+class ActorError(FolkmootError):
+    """A message got no reply, and left its actor's state as it was. `code` says why."""
+
+    def __init__(self, message: str, code: ActorFault = "lost") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class ActorId(NamedTuple):
+    """An actor's address. `type` names a registered factory, and each `key` has an instance of its own."""
+
+    type: str
+    key: str = "default"
+
+    def __str__(self) -> str:
+        return f"{self.type}/{self.key}"
+
+
+@dataclass(slots=True)
+class Letter:
+    """A message on its way. With no `kinds` it is a task to run, and not a message for a handler.
+
+    `chain` is the actors whose handlers wait for it. One that is `kept` has a row, and in the end a receipt, in the
+    store. If its handler needs a journal, `id` is also the id of that run.
+    """
+
+    to: ActorId
+    kinds: tuple[str, ...]
+    body: bytes
+    max_bytes: int
+    id: str = ""
+    kept: bool = False
+    budget: Budget | None = None
+    answers: Mapping[str, str | bool] | None = None
+    chain: tuple[ActorId, ...] = ()
+    one_way: bool = False
+    trace: Mapping[str, str] | None = None
+    attempt: int = 0
+    in_hand: bool = False
+
+    @property
+    def mark(self) -> str:
+        """What tells this message from another that is sent under the same id."""
+        digest = hashlib.blake2b(json.dumps([self.to, self.kinds[:1]]).encode(), digest_size=8)
+        digest.update(self.body)
+        return digest.hexdigest()
+
+    @property
+    def what(self) -> str:
+        return f'{self.kinds[0]} to "{self.to}"' if self.kinds else f'the run "{self.id}"'
+
+    def head(self) -> str:
+        names = ("to", "kinds", "max_bytes", "answers", "chain", "one_way", "trace")
+        return json.dumps(
+            {name: getattr(self, name) for name in names} | {"budget": self.budget and self.budget.limits()}
+        )
+
+    @classmethod
+    def read(cls, id: str, stored: StoredLetter) -> Letter:
+        head = json.loads(stored.head)
+        return cls(
+            ActorId(*head["to"]),
+            tuple(head["kinds"]),
+            (stored.body or "").encode(),
+            head["max_bytes"],
+            id,
+            True,
+            None if head["budget"] is None else Budget(**head["budget"]),
+            head["answers"],
+            tuple(ActorId(*one) for one in head["chain"]),
+            head["one_way"],
+            head["trace"],
+            stored.attempts,
+        )
+
+
+handling: ContextVar[Letter | None] = ContextVar("folkmoot_letter", default=None)
+
+
+@dataclass(slots=True)
+class Receipt:
+    """A reply as JSON with the name of its class, or an error. `usage` is None where nobody can say what was spent."""
+
+    body: bytes = b"null"
+    kind: str = ""
+    error: Exception | None = None
+    usage: Usage | None = None
+    withdrawn: bool = False  # by a sender that gave up
+    delivered: bool = True
+    redact: Callable[[str], str] = field(default=str, repr=False)
+
+    def text(self) -> str:
+        """One line about it, then the body."""
+        head = {"kind": self.kind, "withdrawn": self.withdrawn}
+        if self.usage:
+            head["usage"] = codec_for(Usage).dump(self.usage).decode()
+        if self.error:
+            head["error"] = dump_error(self.error, self.redact)
+            head["frames"] = "".join(traceback.format_tb(self.error.__traceback__, limit=-3))
+        return f"{json.dumps(head)}\n{self.body.decode()}"
+
+    @classmethod
+    def read(cls, text: str) -> Receipt:
+        line, _, body = text.partition("\n")
+        head = json.loads(line)
+        receipt = cls(body.encode(), head["kind"], withdrawn=head["withdrawn"])
+        if "usage" in head:
+            receipt.usage = codec_for(Usage).load(head["usage"].encode())
+        if stored := head.get("error"):
+            receipt.error = error = load_error(stored)
+            if (name := stored["types"][0].rpartition(":")[2]) != type(error).__qualname__:
+                error.args = (f"{name}: {stored['text']}",)  # this process has only a base of its class
+            if head["frames"] and not isinstance(error, FolkmootError):
+                error.add_note(f"Raised on a worker, at:\n{head['frames'].rstrip()}")
+        return receipt
+
+
+def too_large(what: str, size: int, limit: int) -> ActorError:
+    return ActorError(
+        f"{what} is {size:,} bytes, and the limit is {limit:,}. "
+        "Send less, or raise max_message_bytes on both the sender and its workers.",
+        "too-large",
+    )

@@ -1,0 +1,134 @@
+"""What the two ways of carrying letters share: putting a letter in the store, and waiting there for its receipt."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from folkmoot.actors.desk import Desk
+from folkmoot.actors.letter import ActorError, Letter, Receipt
+from folkmoot.errors import ConfigError, StoreError
+
+MAX_WAITING = 5000  # for one actor: their ids must fit in one Temporal payload
+KEEP_RECEIPTS_SECONDS = 7 * 24 * 3600
+_POLL_SECONDS = (0.003, 0.2)
+
+
+class Post(ABC):
+    is_remote: bool
+
+    def __init__(self, desk: Desk) -> None:
+        self.desk, self.letters = desk, desk.letters
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()  # set if it can't go on serving
+        self._chores: set[asyncio.Task[Any]] = set()
+        self._waiting: dict[str, set[asyncio.Future[str]]] = {}
+        self._news = asyncio.Event()
+
+    async def start(self) -> None:
+        self.chore(self._poll())
+        self.chore(self._forget_old_receipts())
+
+    async def stop(self, drain_seconds: float) -> None:
+        """Let the work in hand finish for that long, and cancel the rest."""
+        for task in self._chores:
+            task.cancel()
+        await asyncio.gather(*self._chores, return_exceptions=True)
+        self._fail_waiters(ActorError("The runtime was closed before the reply came.", "unreachable"))
+
+    @abstractmethod
+    async def serve(self, type: str) -> None: ...
+
+    @abstractmethod
+    async def is_served(self, type: str) -> bool: ...
+
+    @abstractmethod
+    async def send(self, letter: Letter, timeout: float | None) -> Receipt:
+        """Faults come back in the receipt. A letter that times out or is cancelled takes no effect afterwards."""
+
+    @abstractmethod
+    async def post(self, letter: Letter, timeout: float | None) -> None:
+        """Return once the letter has its place in line."""
+
+    def chore(self, work: Coroutine[Any, Any, object]) -> None:
+        """Run `work` until the runtime closes, outside whatever run or handler is asking."""
+        self._chores.add(asyncio.create_task(work, context=contextvars.Context()))
+
+    async def keep(self, letter: Letter) -> bool:
+        """Store the letter. Return False if it has been handled before, and so has its receipt."""
+        mark = letter.mark
+        row = await self.letters.send(letter.id, str(letter.to), mark, letter.head(), letter.body.decode(), MAX_WAITING)
+        if not row:
+            raise ActorError(
+                f'"{letter.to}" has {MAX_WAITING:,} messages waiting. Let it catch up, or spread them over more keys.',
+                "mailbox-full",
+            )
+        if row[0] != mark:
+            raise ConfigError(f'The id "{letter.id}" has been used for another message, task or actor. Use a new one.')
+        return row[1]
+
+    async def withdraw(self, letter: Letter) -> int | None:
+        """Return how often it had been delivered, or None if it has its receipt already."""
+        gave_up = ActorError(f"The sender gave up on {letter.what}. Send it again to carry on.", "timeout")
+        return await self.letters.withdraw(letter.id, Receipt(error=gave_up, withdrawn=True).text())
+
+    async def receipt(self, id: str) -> Receipt:
+        future: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        (waiters := self._waiting.setdefault(id, set())).add(future)
+        self._news.set()
+        try:
+            return Receipt.read(await future)
+        finally:
+            waiters.remove(future)
+            if not waiters:
+                del self._waiting[id]
+
+    def answered(self, letter: Letter) -> None:
+        """This process has written the receipt, so whoever waits for it here need not wait for the next look."""
+        if letter.id in self._waiting:
+            self._news.set()
+
+    async def _poll(self) -> None:
+        """One query serves all who wait. It is made less often the longer that nothing has happened."""
+        shortest, longest = _POLL_SECONDS
+        quiet_since = time.monotonic()
+        while True:
+            pause = min(max((time.monotonic() - quiet_since) / 5, shortest), longest)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause if self._waiting else None):
+                    await self._news.wait()
+                quiet_since = time.monotonic()
+            self._news.clear()
+            asked = {id: set(waiters) for id, waiters in self._waiting.items()}  # a later waiter may have sent anew
+            try:
+                for id, text in (await self.letters.receipts(list(asked))).items():
+                    for future in asked[id]:
+                        if not future.done():
+                            future.set_result(text)
+            except StoreError as error:
+                self._fail_waiters(error)
+            await asyncio.sleep(min(shortest * (1 + len(asked) / 10), longest))
+
+    def _fail_waiters(self, error: Exception) -> None:
+        for waiters in self._waiting.values():
+            for future in waiters:
+                if not future.done():
+                    future.set_exception(error)
+
+    async def _forget_old_receipts(self) -> None:
+        while True:
+            with suppress(StoreError):
+                await self.letters.forget(time.time() - KEEP_RECEIPTS_SECONDS)
+            await asyncio.sleep(3600)
+
+
+def timed_out(letter: Letter, timeout: float | None) -> ActorError:
+    return ActorError(
+        f"No reply to {letter.what} came within {timeout:g} seconds, so it was cancelled. "
+        "If the actor needs longer, raise timeout.",
+        "timeout",
+    )

@@ -1,0 +1,136 @@
+"""The actor types that this process serves, and those of their instances that are in memory."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from folkmoot.actors.actor import Actor, Handler, handlers_of
+from folkmoot.actors.conversations import Talker
+from folkmoot.actors.letter import ActorId
+from folkmoot.agent.conversation import Conversation
+from folkmoot.errors import ConfigError
+from folkmoot.journal.runnable import Runnable
+from folkmoot.journal.steps import Step
+from folkmoot.values import name_of
+
+Factory = Callable[..., Any] | Runnable[Any, Any]
+
+
+class ActorType:
+    """`handlers` are those of its instances, once they are known. A `runnable` also takes submitted runs."""
+
+    def __init__(self, name: str, factory: Factory, max_attempts: int) -> None:
+        self.name, self.max_attempts = name, max_attempts
+        self.handlers: Mapping[str, Handler] = {}
+        self.runnable: Runnable[Any, Any] | Step[..., Any, Any] | None = None
+        self.make: Callable[[ActorId], Any] | None = None
+        if isinstance(factory, Runnable | Step):
+            self.runnable = factory
+            if isinstance(factory, Conversation):
+                self.make, self.handlers = lambda _: factory, Talker(factory)._handlers()
+        elif isinstance(factory, type) and issubclass(factory, Actor) and _takes(factory):
+            self.make, self.handlers = lambda _: factory(), handlers_of(factory)
+        elif callable(factory) and not isinstance(factory, type) and (_takes(factory) or _takes(factory, None)):
+            self.make = (lambda _: factory()) if _takes(factory) else factory
+        else:
+            raise ConfigError(
+                f'{name_of(factory)} can\'t make the actors of "{name}". Give an Actor class that takes no arguments, '
+                "a function (of nothing, or of the ActorId) that returns an actor, or an Agent or Chat."
+            )
+
+    async def new_actor(self, id: ActorId) -> Actor[Any]:
+        assert self.make
+        made = self.make(id)
+        if inspect.isawaitable(made):
+            made = await made
+        if isinstance(made, Conversation):
+            return Talker(made)
+        if not isinstance(made, Actor):
+            raise ConfigError(
+                f'The factory of "{self.name}" returned {type(made).__name__}, not an Actor, Agent or Chat.'
+            )
+        return made
+
+
+def _takes(function: Callable[..., Any], *args: object) -> bool:
+    try:
+        inspect.signature(function).bind(*args)
+    except TypeError:
+        return False
+    return True
+
+
+class Cell:
+    """One key's place in memory. Entering it waits for those who came earlier, in order.
+
+    `saved` is the state as last committed, at `version`. A handler that fails is undone by going back to it.
+    """
+
+    __slots__ = ("_home", "_id", "_lock", "actor", "left_at", "saved", "users", "version")
+
+    def __init__(self, home: Residents, id: ActorId) -> None:
+        self._home, self._id, self._lock = home, id, asyncio.Lock()
+        self.actor: Actor[Any] | None = None
+        self.saved = b""
+        self.version = 0
+        self.users = 0
+        self.left_at = 0.0
+
+    async def __aenter__(self) -> Cell:
+        self.users += 1
+        try:
+            await self._lock.acquire()
+        except BaseException:
+            self._leave()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._lock.release()
+        self._leave()
+
+    def _leave(self) -> None:
+        self.users -= 1
+        if not self.users:
+            self._home.rest(self._id, self)
+
+
+class Residents:
+    """Keeps at most `most_idle` instances that have nothing to do, and drops the longest idle first."""
+
+    def __init__(self, most_idle: int | None = 0) -> None:
+        self._most_idle = most_idle
+        self._busy: dict[ActorId, Cell] = {}
+        self._idle: OrderedDict[ActorId, Cell] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._busy) + len(self._idle)
+
+    def find(self, id: ActorId) -> Actor[Any] | None:
+        cell = self._busy.get(id) or self._idle.get(id)
+        return cell.actor if cell else None
+
+    def cell(self, id: ActorId) -> Cell:
+        """Enter it at once, with no `await` in between."""
+        cell = self._busy[id] = self._busy.get(id) or self._idle.pop(id, None) or Cell(self, id)
+        return cell
+
+    def rest(self, id: ActorId, cell: Cell) -> None:
+        del self._busy[id]
+        if cell.actor is not None:
+            cell.left_at, self._idle[id] = time.monotonic(), cell
+            if self._most_idle is not None and len(self._idle) > self._most_idle:
+                self._idle.popitem(last=False)
+
+    async def keep_evicting(self, idle_seconds: float) -> None:
+        while True:
+            oldest = next((cell.left_at for cell in self._idle.values()), time.monotonic())
+            if (wait := oldest + idle_seconds - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
+            else:
+                self._idle.popitem(last=False)

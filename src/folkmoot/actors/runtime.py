@@ -1,0 +1,316 @@
+"""`Runtime`: registering actor types and reaching actors, the same way in one process and on Temporal."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, Self
+
+from folkmoot import loops
+from folkmoot.actors import addresses, journaled, submitted, topics
+from folkmoot.actors.actor import handler_for
+from folkmoot.actors.codec import class_beside, codec_for, kinds_of
+from folkmoot.actors.conversations import RemoteMember
+from folkmoot.actors.desk import Desk
+from folkmoot.actors.letter import ActorError, ActorId, Letter, handling, too_large
+from folkmoot.actors.local import LocalPost
+from folkmoot.actors.post import Post
+from folkmoot.actors.residents import ActorType, Factory
+from folkmoot.agent.member import Member
+from folkmoot.budget import Budget
+from folkmoot.errors import ConfigError, require_count
+from folkmoot.events import Event
+from folkmoot.journal.launch import check_run_id, new_run_id
+from folkmoot.journal.scope import Scope, current
+from folkmoot.result import Result
+from folkmoot.store import Store, StoreSpec, open_store
+from folkmoot.store.letters import ROUND
+from folkmoot.store.sqlite import SQLiteStore
+
+if TYPE_CHECKING:
+    from temporalio.service import TLSConfig
+
+MAX_MESSAGE_BYTES = 64_000_000
+
+Timeout = float | EllipsisType | None  # `...` is the runtime's own
+Answers = Mapping[str, str | bool] | None
+
+
+class Runtime:
+    """Actors in this process or, given the address of a Temporal server, wherever their workers are.
+
+    Use it with `async with`. Leaving gives the work in hand `drain_seconds` to finish.
+    """
+
+    store: Store
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        store: StoreSpec = None,
+        timeout: float | None = 60,
+        max_message_bytes: int = MAX_MESSAGE_BYTES,
+        idle_seconds: float | None = 300,
+        max_instances: int | None = 10_000,
+        drain_seconds: float = 30,
+        namespace: str = "default",
+        tls: bool | TLSConfig | None = None,
+        api_key: str | None = None,
+    ) -> None:
+        for name, seconds in (
+            ("timeout", timeout),
+            ("idle_seconds", idle_seconds),
+            ("drain_seconds", drain_seconds or 1),
+        ):
+            addresses.check_seconds(name, seconds)
+        require_count("max_message_bytes", max_message_bytes)
+        require_count("max_instances", max_instances or 0, least=0)
+        if address is not None:
+            addresses.split_address(address)
+            if store == ":memory:":
+                raise ConfigError("Workers can't share a store in memory. Name a file or a postgresql:// URL.")
+            store = store or addresses.default_store(address)
+        self.address, self.timeout, self.max_message_bytes = address, timeout, max_message_bytes
+        self._spec = None if store == ":memory:" else store
+        self._idle_seconds, self._max_instances, self._drain_seconds = idle_seconds, max_instances, drain_seconds
+        self._connection = {"namespace": namespace, "tls": tls, "api_key": api_key}
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._loop:
+            raise ConfigError("This runtime is already open.")
+        async with AsyncExitStack() as stack:
+            scratch = await stack.enter_async_context(open_store(SQLiteStore(None)))
+            stack.push_async_callback(scratch.close)
+            self.store = await stack.enter_async_context(open_store(self._spec or scratch))
+            self._topics = self.store if self.address else scratch
+            self._desk = Desk(self, self.store, bool(self._spec), self.max_message_bytes, self._max_instances)
+            if self.address:
+                from folkmoot.actors.cluster import ClusterPost
+
+                self._post: Post = ClusterPost(self._desk, self.address, self._connection)
+            else:
+                self._post = LocalPost(self._desk)
+            await self._post.start()
+            if self._idle_seconds:
+                self._post.chore(self._desk.residents.keep_evicting(self._idle_seconds))
+            self._loop, self._stopped, self._cleanup = asyncio.get_running_loop(), asyncio.Event(), stack.pop_all()
+        return self
+
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        async with self._cleanup:
+            try:
+                self.stop()
+                await self._post.stop(0 if failure else self._drain_seconds)
+            finally:
+                self._loop = None
+
+    def _opened(self) -> Post:
+        if self._loop is None:
+            raise ConfigError('This runtime is not open. Use it within "async with Runtime(...) as runtime:".')
+        if self._loop is not loops.running_loop():
+            raise ConfigError("A runtime works only in the event loop that opened it. Use await there, not run_sync.")
+        return self._post
+
+    async def register(self, type: str, factory: Factory, *, max_attempts: int = 10) -> None:
+        """Serve `type`. A message whose worker is lost is delivered again, up to `max_attempts` times in all."""
+        post = self._opened()
+        addresses.check_type(type)
+        require_count("max_attempts", max_attempts)
+        if type in self._desk.types:
+            raise ConfigError(f'The actor type "{type}" is already registered with this runtime.')
+        self._desk.types[type] = ActorType(type, factory, min(max_attempts, ROUND // 2))
+        await post.serve(type)
+
+    async def is_served(self, type: str) -> bool:
+        """Whether this process, or a worker that was alive a few seconds ago, has registered `type`."""
+        addresses.check_type(type)
+        return await self._opened().is_served(type)
+
+    async def serve(self) -> None:
+        """Keep serving until `stop` is called or this task is cancelled."""
+        failure, stopped = self._opened().failure, asyncio.ensure_future(self._stopped.wait())
+        try:
+            await asyncio.wait([failure, stopped], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
+        finally:
+            stopped.cancel()
+        if failure.done():
+            failure.result()
+
+    def stop(self) -> None:
+        """Make `serve` return."""
+        if self._loop:
+            self._loop.call_soon_threadsafe(self._stopped.set)
+
+    def instance(self, id: ActorId) -> Any:
+        """The object that serves `id` in this process. With several workers, its state may be behind the store's."""
+        addresses.check_id(id)
+        if self._loop is None:
+            self._opened()
+        if (actor := self._desk.residents.find(id)) is not None:
+            return actor
+        is_ours = id.type in self._desk.types
+        why = "it has had no message here lately" if is_ours else f'this runtime has not registered "{id.type}"'
+        raise ActorError(f'"{id}" is not in this process: {why}. Reach it with runtime.send.', "not-here")
+
+    # These three are not async themselves, so that within a run each takes its id when it is called.
+
+    def send(
+        self,
+        message: Any,
+        to: ActorId,
+        *,
+        reply: Any = None,
+        timeout: Timeout = ...,
+        budget: Budget | None = None,
+        message_id: str | None = None,
+        answers: Answers = None,
+    ) -> Coroutine[Any, Any, Any]:
+        """Return the handler's reply, as the type `reply` if given, or raise what it raised.
+
+        A message that has been handled under this `message_id` gives the same reply again, with no second effect.
+        """
+        addresses.check_id(to)
+        letter = self._letter(message, to, budget, message_id)
+        letter.answers = answers and dict(answers)
+        if (outer := handling.get()) and outer.in_hand:
+            letter.chain = (*outer.chain, outer.to)
+            if to in letter.chain:
+                cycle = " > ".join(map(str, (*letter.chain, to)))
+                raise ActorError(f"These actors would wait for each other: {cycle}. Use post for one call.", "cycle")
+        if reply is not None:
+            codec_for(reply)
+        return self._send(_step(letter), letter, type(message), reply, self._timeout(timeout))
+
+    def post(
+        self, message: Any, to: ActorId, *, budget: Budget | None = None, message_id: str | None = None
+    ) -> Coroutine[Any, Any, None]:
+        """Send without waiting for the handler. This returns once the message has its place in line."""
+        addresses.check_id(to)
+
+        async def targets() -> list[ActorId]:
+            return [to]
+
+        letter = self._letter(message, to, budget, message_id)
+        return self._post_to_all(_step(letter), letter, targets)
+
+    def publish(
+        self, message: Any, topic: str, *, key: str = "default", budget: Budget | None = None
+    ) -> Coroutine[Any, Any, None]:
+        """`post` to each subscriber of `topic`. For a type that subscribes, the instance is that of `key`."""
+        addresses.check_key(topic, "A topic")
+        addresses.check_key(key)
+        letter = self._letter(message, ActorId(topic, key), budget, None)
+        return self._post_to_all(_step(letter), letter, lambda: topics.subscribers(self._topics, topic, key))
+
+    async def subscribe(self, topic: str, subscriber: str | ActorId) -> None:
+        """Have what is published on `topic` reach an actor type, or one actor. On Temporal, it lasts until undone."""
+        await self._set_subscribed(topic, subscriber, True)
+
+    async def unsubscribe(self, topic: str, subscriber: str | ActorId) -> None:
+        await self._set_subscribed(topic, subscriber, False)
+
+    def member(
+        self, id: ActorId, *, name: str | None = None, description: str | None = None, timeout: Timeout = ...
+    ) -> Member:
+        """The actor as a member of a chat. It must be an agent or a chat, or have a handler for `Message`."""
+        addresses.check_id(id)
+        return RemoteMember(name or id.type, description, lambda turn: self.send(turn, id, timeout=timeout))
+
+    async def submit(self, type: str, task: Any, *, run_id: str | None = None, budget: Budget | None = None) -> str:
+        """Have a worker run the Agent, Chat, Graph or step that is registered as `type`. Return the run's id."""
+        addresses.check_type(type)
+        if current.get():
+            raise ConfigError("A submitted run would escape the budget of the run that is going. Use runtime.send.")
+        run_id = new_run_id() if run_id is None else run_id
+        letter = self._letter(task, ActorId(type, f"run {run_id}"), budget, run_id, is_task=True)
+        await self._post.post(replace(letter, one_way=True), self.timeout)
+        return run_id
+
+    async def resume(self, run_id: str, *, answers: Answers = None, budget: Budget | None = None) -> None:
+        """Have a worker carry on a submitted run that has paused or failed."""
+        _check_budget(budget)
+        await submitted.resume(self._opened(), run_id, answers, budget, self.timeout)
+
+    async def result(self, run_id: str) -> Result[Any]:
+        """Wait for a submitted run to end. It raises as `run` would, and its values are plain JSON."""
+        return await submitted.result(self._opened(), run_id)
+
+    def watch(self, run_id: str) -> AsyncGenerator[Event, None]:
+        """A submitted run's stored events from the first, live. It ends as `stream` would, and leaves the run going."""
+        return submitted.watch(self._opened(), run_id)
+
+    def _timeout(self, given: Timeout) -> float | None:
+        if isinstance(given, EllipsisType):
+            return self.timeout
+        addresses.check_seconds("timeout", given)
+        return given
+
+    def _letter(
+        self, message: Any, to: ActorId, budget: Budget | None, id: str | None, is_task: bool = False
+    ) -> Letter:
+        self._opened()
+        _check_budget(budget)
+        if id is not None:
+            check_run_id(id)
+        cls: type = type(message)
+        kinds = () if is_task else kinds_of(cls)
+        if not (kinds or is_task):
+            raise ActorError(f"A message is a dataclass, a pydantic model or text, not {cls.__name__}.", "bad-message")
+        try:
+            body = codec_for(Any if is_task else cls).dump(message)
+        except ValueError as error:
+            raise ActorError(f'This {cls.__name__} can\'t be sent to "{to}" as JSON: {error}', "bad-message") from None
+        letter = Letter(to, kinds, body, self.max_message_bytes, id or "", id is not None, budget)
+        if len(body) > self.max_message_bytes:
+            raise too_large(letter.what, len(body), self.max_message_bytes)
+        return letter
+
+    async def _send(self, step: Scope | None, letter: Letter, cls: type, reply: Any, timeout: float | None) -> Any:
+        post = self._post
+        receipt = await (journaled.send(step, post, letter, timeout) if step else post.send(letter, timeout))
+        if receipt.error:
+            await journaled.attach_result(receipt.error, post, letter.id)
+            raise receipt.error
+        kind = self._desk.types.get(letter.to.type)
+        if reply is not None:
+            codec = codec_for(reply)
+        elif (
+            not (handler := kind and handler_for(kind.handlers, letter.kinds))
+            or (codec := handler.reply).annotation is Any
+        ):
+            codec = codec_for(class_beside(cls, receipt.kind))
+        try:
+            return codec.load(receipt.body)
+        except ValueError as error:
+            raise ConfigError(
+                f"{letter.what} was handled, but its reply is not of the type expected: {error}."
+            ) from None
+
+    async def _post_to_all(
+        self, step: Scope | None, letter: Letter, targets: Callable[[], Awaitable[list[ActorId]]]
+    ) -> None:
+        letter.one_way = True
+        if step:
+            await journaled.post_to_all(step, self._post, letter, targets, self.timeout)
+        else:
+            await loops.gather_all(self._post.post(replace(letter, to=to), self.timeout) for to in await targets())
+
+    async def _set_subscribed(self, topic: str, subscriber: str | ActorId, subscribed: bool) -> None:
+        self._opened()
+        addresses.check_key(topic, "A topic")
+        addresses.check_id(ActorId(subscriber) if isinstance(subscriber, str) else subscriber)
+        await topics.set_subscribed(self._topics, topic, subscriber, subscribed)
+
+
+def _step(letter: Letter) -> Scope | None:
+    return parent.child(letter.what, letter.mark) if (parent := current.get()) else None
+
+
+def _check_budget(budget: object) -> None:
+    if budget is not None and not isinstance(budget, Budget):
+        raise ConfigError(f"budget must be a Budget, such as Budget(usd=0.05), not {budget!r}.")

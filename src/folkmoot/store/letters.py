@@ -1,0 +1,120 @@
+"""Messages to actors, as stored. A letter waits until it gets its receipt, which is written once.
+
+Whoever takes a letter raises its `attempts`, and can write the receipt only while that number stands. A sender that
+gives up writes the receipt itself. So a late worker commits nothing, nor does the handler of a withdrawn letter.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from folkmoot.store.base import Sql, Store
+
+# Each time that a failed letter is sent again, `attempts` jumps to the next multiple of this. So it never falls, and
+# its remainder counts the deliveries since.
+ROUND = 1000
+_IDS_PER_QUERY = 500
+
+
+class StoredLetter(NamedTuple):
+    mark: str
+    head: str
+    body: str | None  # dropped once it has been handled
+    attempts: int
+    receipt: str | None
+
+
+_COLUMNS = ", ".join(StoredLetter._fields)
+
+
+class Letters:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    async def send(
+        self, id: str, actor: str, mark: str, head: str, body: str, most_waiting: int
+    ) -> tuple[str, bool] | None:
+        """Add a letter, or reopen one that failed. Return its mark and whether it waits, or None if too many do."""
+        rows = await self.store.transact(
+            Sql(
+                "SELECT 1 WHERE (SELECT count(*) FROM letters WHERE actor = ? AND receipt IS NULL) < ?",
+                [(actor, most_waiting)],
+                guard=True,
+            ),
+            Sql(
+                "INSERT INTO letters VALUES (?, ?, ?, ?, ?, 0, NULL, 0, NULL) ON CONFLICT (id) DO UPDATE "
+                f"SET head = excluded.head, attempts = (letters.attempts / {ROUND} + 1) * {ROUND}, "
+                "receipt = NULL, failed = 0, ended = NULL WHERE letters.failed = 1 AND letters.mark = excluded.mark",
+                [(id, actor, mark, head, body)],
+            ),
+            Sql("SELECT mark, receipt IS NULL FROM letters WHERE id = ?", [(id,)]),
+        )
+        return (rows[0][0], bool(rows[0][1])) if rows else None
+
+    async def find(self, id: str) -> StoredLetter | None:
+        rows = await self.store.transact(Sql(f"SELECT {_COLUMNS} FROM letters WHERE id = ?", [(id,)]), write=False)
+        return StoredLetter(*rows[0]) if rows else None
+
+    async def take(self, id: str) -> StoredLetter | None:
+        """Become the one who may answer a letter. None if it needs no answer."""
+        text = f"UPDATE letters SET attempts = attempts + 1 WHERE id = ? AND receipt IS NULL RETURNING {_COLUMNS}"
+        rows = await self.store.transact(Sql(text, [(id,)]))
+        return StoredLetter(*rows[0]) if rows else None
+
+    async def holder(self, id: str) -> int | None:
+        """The attempt that may answer a letter. None if it needs no answer."""
+        text = "SELECT attempts FROM letters WHERE id = ? AND receipt IS NULL"
+        rows = await self.store.transact(Sql(text, [(id,)]), write=False)
+        return rows[0][0] if rows else None
+
+    async def answer(
+        self,
+        id: str,
+        attempt: int,
+        receipt: str,
+        *,
+        failed: bool,
+        lasting: bool,
+        state: tuple[str, int, str] | None = None,
+    ) -> bool:
+        """Write the receipt and `state` (a record's key, old version and value) together, or neither.
+
+        A failed letter keeps its body, to be sent again, and a `lasting` one is never forgotten.
+        """
+        writes = [
+            Sql(
+                f"UPDATE letters SET receipt = ?, failed = ?, ended = ?{'' if failed else ', body = NULL'} "
+                "WHERE id = ? AND attempts = ? AND receipt IS NULL RETURNING 1",
+                [(receipt, int(failed), None if lasting else time.time(), id, attempt)],
+                guard=True,
+            )
+        ]
+        if state:
+            key, version, value = state
+            upsert = (
+                "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE "
+                "SET version = excluded.version, value = excluded.value WHERE records.version = ? RETURNING 1"
+            )
+            writes.append(Sql(upsert, [(key, version + 1, value, version)], guard=True))
+        return await self.store.transact(*writes) is not None
+
+    async def withdraw(self, id: str, receipt: str) -> int | None:
+        """Fail a letter that still waits, and return how often it was delivered. None if it was not waiting."""
+        text = (
+            "UPDATE letters SET receipt = ?, failed = 1, ended = ? WHERE id = ? AND receipt IS NULL RETURNING attempts"
+        )
+        rows = await self.store.transact(Sql(text, [(receipt, time.time(), id)]))
+        return rows[0][0] % ROUND if rows else None
+
+    async def receipts(self, ids: Sequence[str]) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for start in range(0, len(ids), _IDS_PER_QUERY):
+            some = ids[start : start + _IDS_PER_QUERY]
+            text = f"SELECT id, receipt FROM letters WHERE receipt IS NOT NULL AND id IN ({', '.join('?' * len(some))})"
+            found.update(await self.store.transact(Sql(text, [some]), write=False) or ())
+        return found
+
+    async def forget(self, ended_before: float) -> None:
+        await self.store.transact(Sql("DELETE FROM letters WHERE ended < ?", [(ended_before,)]))
