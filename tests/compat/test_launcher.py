@@ -292,6 +292,7 @@ def test_the_program_runs_as_python_would_run_it(classic_program):
     done = program.run(arguments=["--store", "its own"])
 
     assert done.stdout == "__main__ ['program.py', '--store', 'its own'] 1 True\n"
+    assert "--store comes after program.py, so it goes to the program" in done.stderr
     assert (done.returncode, program.result.stop.reason) == (7, "failed")
 
 

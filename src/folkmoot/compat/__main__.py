@@ -29,6 +29,8 @@ from folkmoot.result import Question
 from folkmoot.usage import Usage
 from folkmoot.values import fingerprint
 
+_OWN_FLAGS = ("--max-usd", "--max-tokens", "--max-requests", "--store", "--run-id")
+
 
 class _Exited(Exception):
     """The program exited with an error status, which fails its run."""
@@ -57,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     given = _parser().parse_args(argv)
     path, run_id = Path(given.program), new_run_id() if given.run_id is None else given.run_id
     store = given.store or os.environ.get("FOLKMOOT_STORE") or DEFAULT_STORE
-    again = f"run it with --run-id {shlex.quote(run_id)}"
+    again = f"run it again with --run-id {shlex.quote(run_id)}"
     try:
         try:
             source = path.read_bytes()
@@ -65,6 +67,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise ConfigError(f"Can't read the program {path}: {error.strerror}. Give a Python file.") from None
         budget = Budget(given.max_usd, given.max_tokens, given.max_requests)
         options = Options(budget, store, run_id, ask=_asker(given.answer))
+        if late := [word for word in given.arguments if word.partition("=")[0] in _OWN_FLAGS]:
+            _tell(f"{late[0]} comes after {path}, so it goes to the program. To use it here, put it first.")
         install()
         with traced_from_environment(), program.as_one_run(path.name, fingerprint(given.arguments), options) as outcome:
             if given.run_id is None:
@@ -121,7 +125,7 @@ def _report(error: FolkmootError, again: str) -> int:
     """Say why the run stopped, and return the exit code."""
     cause = error.__cause__
     if isinstance(error, BudgetExceeded):
-        _tell(f"{error} To do so, {again} and a larger {limit_flag(error.limit)}.")
+        _tell(f"{error} That is, {again} and a larger {limit_flag(error.limit)}.")
     elif isinstance(error, InputNeeded) and error.result.pending:
         _tell(f"{error.result.pending[0].prompt} To answer, {again} --answer TEXT")
     elif isinstance(error, InputNeeded):

@@ -8,7 +8,7 @@ from probe import calls, note, quietly
 def printed(work):
     with quietly() as output:
         work()
-    return output.getvalue()
+    return output.getvalue().partition("\n>>>>>>>> TERMINATING")[0]  # 0.14.1 signs off with a random id
 
 
 a, b, c = map(parrot, "abc")
