@@ -67,8 +67,9 @@ def _disarm(state: StateCore) -> None:
         if block.children:
             block.children = [part for token in block.children for part in _without_image(token)]
             for token in block.children:
-                if token.type == "link_open":
-                    token.attrs.update(rel="noopener noreferrer", target="_blank")
+                if token.type == "link_open":  # an empty address is never validated, and would mean this page
+                    elsewhere = {"rel": "noopener noreferrer", "target": "_blank"}
+                    token.attrs = token.attrs | elsewhere if token.attrs["href"] else {}
 
 
 def _without_image(token: Token) -> list[Token]:

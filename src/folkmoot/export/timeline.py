@@ -24,7 +24,7 @@ def timeline(outline: Outline, most: int | None = None) -> Html:
     every = _bars(outline)
     if not (bars := every[-most:] if most else every):
         return tag("p.quiet", "This run has made no model or tool calls yet.")
-    start, end = bars[0].start, max(bar.end for bar in bars)
+    start, end = bars[0].start if len(bars) < len(every) else 0, max(bar.end for bar in bars)
     axis = tag("div.axis", (tag("span", words.duration(at)) for at in (start, (start + end) / 2, end)))
     head = tag("tr", (tag("th", title, scope="col") for title in ("Call", axis, "Time", "Used")))
     rows = (_row(outline, bar, start, max(end - start, 0.001)) for bar in bars)

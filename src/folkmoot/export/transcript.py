@@ -34,7 +34,7 @@ class Transcript:
             case Remark():
                 return prose(part.text)
             case Note():
-                return tag(f"p.note.{'bad' if part.is_error else ''}", tag("b", part.title), " ", part.text)
+                return tag(f"p.note.{'bad' if part.is_error else ''}", tag("b", f"{part.title}:"), " ", part.text)
 
     def _turn(self, turn: Turn) -> Html:
         header = tag(

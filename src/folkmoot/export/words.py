@@ -16,7 +16,7 @@ _ENDINGS = {
     "max_rounds": ("The run reached its limit of rounds.", ""),
     "stalled": ("The chat stalled: it was making no progress.", ""),
     "dead_end": ("Nobody was allowed to go on.", 'Nobody may follow "{by}".'),
-    "budget": ("The budget ran out.", "The budget ran out of {by}."),
+    "budget": ("The run is paused.", ""),
     "waiting": ("The run is waiting for a person.", ""),
     "cancelled": ("The run was cancelled.", ""),
     "failed": ("The run failed.", ""),
@@ -29,8 +29,6 @@ _ENDINGS = {
 def ending(outline: Outline) -> str:
     plain, named = _ENDINGS.get(outline.status, (outline.status, ""))
     by = outline.ended.by if outline.ended else None
-    if by and outline.status == "budget":
-        by = "dollars" if by == "usd" else by.replace("_", " ")
     return named.format(by=by) if by and named else plain
 
 

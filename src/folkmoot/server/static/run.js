@@ -60,7 +60,7 @@ export function showRun(id, signal) {
 
   setUpTabs(view, () => attempt(header, updateTimeline));
   for (const link of $$("[data-export]", view)) link.href = runPath(id) + link.dataset.export;
-  $(".menu div", view).onclick = () => ($(".menu", view).open = false);
+  $(".menu div", view).onclick = () => $(".menu", view).removeAttribute("open");
   $(".cancel", view).onclick = () => attempt(header, () => post(`${runPath(id)}/cancel`).then(wake));
 
   earlier.onclick = () =>
