@@ -12,14 +12,14 @@ memory:
 
 agents:
   - name: planner
-    instructions: Choose the sights for both days, and leave time for lunch and travel. Mend any conflict about sights.
+    instructions: Choose up to three sights a day, and leave time for lunch and travel. Mend any conflict about sights.
     output:
       type: object
       required: [sights]
       properties:
-        sights: &schedule
+        sights:
           type: array
-          maxItems: 12
+          maxItems: 6
           items: &entry
             type: object
             required: [day, start, end, what]
@@ -27,7 +27,7 @@ agents:
               day: {type: integer, enum: [1, 2]}
               start: &time {type: string, pattern: "^((09|1[0-7]):[0-5][0-9]|18:00)$"}
               end: *time
-              what: {type: string}
+              what: {type: string, description: In a few words.}
 
   - name: food adviser
     instructions: Choose a restaurant and a dish for each day's lunch, near the sights. Mend any conflict about meals.
@@ -35,7 +35,7 @@ agents:
       type: object
       required: [meals]
       properties:
-        meals: *schedule
+        meals: {type: array, maxItems: 2, items: *entry}
 
   - name: transport adviser
     instructions: Say how to get from each place to the next. Mend any conflict about travel.
@@ -43,7 +43,7 @@ agents:
       type: object
       required: [journeys]
       properties:
-        journeys: *schedule
+        journeys: {type: array, maxItems: 8, items: *entry}
 
   - name: reviewer
     instructions: >
@@ -54,8 +54,8 @@ agents:
       type: object
       required: [conflicts, itinerary]
       properties:
-        conflicts: {type: array, maxItems: 8, items: {type: string}}
-        itinerary: {type: array, maxItems: 26, items: *entry}
+        conflicts: {type: array, maxItems: 5, items: {type: string}}
+        itinerary: {type: array, maxItems: 16, items: *entry}
 
 until:
   all:

@@ -12,14 +12,14 @@ memory:
 
 agents:
   - name: 行程規劃師
-    instructions: 安排這兩天的景點，並預留午餐與交通的時間。若有關於景點的衝突，請修正。
+    instructions: 每天安排最多三個景點，並預留午餐與交通的時間。若有關於景點的衝突，請修正。
     output:
       type: object
       required: [sights]
       properties:
-        sights: &schedule
+        sights:
           type: array
-          maxItems: 12
+          maxItems: 6
           items: &entry
             type: object
             required: [day, start, end, what]
@@ -27,7 +27,7 @@ agents:
               day: {type: integer, enum: [1, 2]}
               start: &time {type: string, pattern: "^((09|1[0-7]):[0-5][0-9]|18:00)$"}
               end: *time
-              what: {type: string}
+              what: {type: string, description: 簡短說明。}
 
   - name: 美食顧問
     instructions: 為每天的午餐挑選景點附近的餐廳與餐點。若有關於餐點的衝突，請修正。
@@ -35,7 +35,7 @@ agents:
       type: object
       required: [meals]
       properties:
-        meals: *schedule
+        meals: {type: array, maxItems: 2, items: *entry}
 
   - name: 交通顧問
     instructions: 說明如何從每個地點前往下一個地點。若有關於交通的衝突，請修正。
@@ -43,7 +43,7 @@ agents:
       type: object
       required: [journeys]
       properties:
-        journeys: *schedule
+        journeys: {type: array, maxItems: 8, items: *entry}
 
   - name: 審查員
     instructions: |
@@ -53,8 +53,8 @@ agents:
       type: object
       required: [conflicts, itinerary]
       properties:
-        conflicts: {type: array, maxItems: 8, items: {type: string}}
-        itinerary: {type: array, maxItems: 26, items: *entry}
+        conflicts: {type: array, maxItems: 5, items: {type: string}}
+        itinerary: {type: array, maxItems: 16, items: *entry}
 
 until:
   all:

@@ -96,6 +96,8 @@ def test_a_task_list_gives_the_same_tasks_however_it_was_saved(name, encoding, w
         ("a.csv", "question\na", 'column named "task"'),
         ("a.csv", "task,expected\nAdd 1, 2,3", "line 2: This row has more cells"),
         ("a.csv", 'task,expected\n"a,b\nc,d', "quotes"),
+        ("a.csv", "```\ntask\na\n```", "Markdown fence"),
+        ("a.jsonl", '["a", "b"]', "End the file's name in .json"),
         ("a.xlsx", "", ".csv"),
     ],
     ids=lambda value: str(value)[:20],

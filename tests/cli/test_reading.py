@@ -73,6 +73,10 @@ def test_a_file_gives_the_same_values_however_it_was_saved(form, write):
         (AGENTS + "    instructions: Say: hello", 4, "put quotes"),
         (AGENTS + "max_turns: 3\nMax-Turns: 4", 5, "duplicate key: line 4"),
         (AGENTS + "\tmodel: x", 4, "tab"),
+        (AGENTS + "\xa0\xa0\xa0\xa0model: x", 4, "no-break"),
+        (AGENTS + "task:\xa0Go.\nmax_turns: 2", 4, "no-break"),
+        (AGENTS + "task：出發\nmax_turns: 2", 4, "full-width"),
+        ("```yaml\n" + AGENTS + "```", 1, "Markdown fence"),
         (AGENTS + "task: !shout x", 4, "tags"),
         (AGENTS + "task: *bold*", 4, "quotes"),
         ((AGENTS + "task: café au lait").encode("cp1252"), 4, "not UTF-8"),
@@ -144,6 +148,12 @@ TOO_MUCH = {
     "nesting": ("[" * 900_000, "50 levels"),
     "nesting through aliases": (_doubling("[x]", "[@]", 60), "50 levels"),
     "an alias within itself": ("a: &a [*a]", "no anchor"),
+    "fallbacks": (
+        AGENTS
+        + "model: m0\nmodels:\n  m40: local\n"
+        + "".join(f"  m{n}: {{name: local, fallback: [m{n + 1}, m{n + 1}]}}\n" for n in range(40)),
+        "50 fallbacks",
+    ),
     "members": ("agents:\n" + "".join(f"- name: a{n}\n" for n in range(1001)), "1,000 members"),
 }
 

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shlex
+import socket
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -119,6 +120,7 @@ def test_an_image_goes_with_the_task_and_is_not_needed_to_resume(cli, pair, writ
         (["run", "nowhere.yaml"], "Can't read nowhere.yaml"),
         (["run", "."], "Can't read ."),
         (["run", "team.yaml", " "], "task is empty"),
+        (["run", "team.yaml", "caf\udce9"], "locale"),
         (["run", "team.yaml", "a", "--task-file", "b"], "task once"),
         (["run", "team.yaml", "--task-file", "legacy.txt"], "legacy.txt, line 2: This is not UTF-8"),
         (["run", "team.yaml", "--max-usd", "-1"], "zero or more"),
@@ -283,6 +285,14 @@ def test_no_key_reaches_the_store_not_even_from_a_comment(cli, write, scripted_s
 )
 def test_a_stores_password_is_not_shown(store, shown):
     assert shown_store(store) == shown
+
+
+def test_a_store_that_cannot_be_reached_is_named_without_its_password(cli):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))  # ours, and not listening
+        place = f"127.0.0.1:{unused.getsockname()[1]}"
+        done = cli("runs", "--store", f"postgresql://ann:hunter2@{place}/runs", code=2)
+    assert "127.0.0.1" in done.stderr and "hunter2" not in done.output
 
 
 def test_the_store_is_the_flag_then_the_variable_then_a_local_file(cli, pair, scripted_server):

@@ -1,5 +1,6 @@
 """What a team file can say."""
 
+import importlib
 import inspect
 import json
 import re
@@ -11,7 +12,7 @@ import pytest
 from folkmoot import Agent, Budget, Chat, Memory, Model, speakers
 from folkmoot.code.sandbox import Sandbox
 from folkmoot.mcp import MCP
-from folkmoot.teamfile import load_team
+from folkmoot.teamfile import load_object, load_team
 from folkmoot.teamfile.schema import POLICIES, TEAM
 from tests.support.server import Call
 
@@ -203,6 +204,18 @@ def test_tools_are_found_beside_the_file_and_may_be_members_or_mcp_servers(resul
     result_of("run", write("my team/team.yaml", HEAD + inspect.cleandoc(team)), env={"PERSON": "Ann"})
     results = [message["content"] for message in server.requests[-1]["messages"] if message["role"] == "tool"]
     assert results[:3] == ["2", "Helped.", "Ann"] and "5" in results[3]
+
+
+def test_an_unset_variable_is_named_before_any_call(cli, write, scripted_server):
+    server = scripted_server()
+    write("team.yaml", HEAD + "agents: [{name: a, tools: [{mcp: {url: {env: MAPS_URL}}}]}]")
+    assert "line 3: The environment variable MAPS_URL is not set" in cli("run", "team.yaml", code=2).stderr
+    assert "MAPS_URL" in cli("check", "team.yaml").stderr and not server.requests
+
+
+def test_a_python_file_does_not_take_the_place_of_a_package_of_that_name(write):
+    assert load_object(write("my code/tabnanny.py", "mine = True") + ":mine")
+    assert not hasattr(importlib.import_module("tabnanny"), "mine")
 
 
 def test_a_named_memory_lasts_across_runs(run, scripted_server):

@@ -65,6 +65,15 @@ def test_at_a_terminal_speakers_have_colours_questions_are_asked_and_text_is_onl
     assert not re.search(r"\x1b\]|\x07|\x1b\[5|\x9b|\r back", seen)
 
 
+@pytest.mark.parametrize(("how", "code"), [("end of input", 3), (signal.SIGINT, 130)])
+def test_leaving_a_question_unanswered_prints_how_to_answer_it_later(how, code, write):
+    with at_terminal("run", write("t.yaml", "agents: [{name: me, human: true}]"), "Hello?") as (terminal, process):
+        terminal.shows("me> ")
+        terminal.type("\x04") if how == "end of input" else process.send_signal(how)
+        terminal.shows("--answer 'YOUR MESSAGE'")
+        assert process.wait() == code
+
+
 def test_a_terminal_that_is_not_utf8_gets_what_it_can_show(pair, scripted_server):
     scripted_server(["Café 維也納 🙂"])
     with at_terminal("run", pair("max_turns: 1"), PYTHONIOENCODING="latin-1") as (terminal, process):

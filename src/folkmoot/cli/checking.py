@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 import click
+from rich.table import Table
 from rich.text import Text
 
 from folkmoot.agent.agent import Agent
@@ -34,7 +35,7 @@ _MOST_FOLLOWERS = 20
 def check(team: str, model: str | None) -> None:
     """Validate a team and draw its transitions, with no model call.
 
-    TEAM is a team file or file.py:name. A key or an extra that a team file needs, and this machine lacks, is a warning.
+    TEAM is a team file or file.py:name. If a team file's model lacks its key or its extra here, that is a warning.
     """
     with redirect_stdout(sys.stderr):
         loaded = load_team(team, model)
@@ -77,19 +78,13 @@ class _Drawing:
         for member in members:
             listing.add_row(self._name(member.name), text(_described(member)))
         self._screen.print()
-        self._screen.print_table(listing)
+        self._screen.print_block(listing)
 
     def chat(self, chat: Chat) -> None:
         self.members(list(chat.members.values()))
-        arrows = table("after", "", "may speak")
-        for name in chat.members:
-            followers = chat.transitions.followers(name)
-            shown = [self._edge(chat, name, follower) for follower in followers[:_MOST_FOLLOWERS]]
-            shown += [Text(f"{len(followers) - len(shown)} more", "dim")] * (len(followers) > len(shown))
-            targets = Text(", ").join(shown) if shown else Text("nobody: the chat ends", "dim")
-            arrows.add_row(self._name(name), self._screen.mark("→", "->"), targets)
         self._screen.print()
-        self._screen.print_table(arrows)
+        is_crowd = chat.transitions.are_free and len(chat.members) > _MOST_FOLLOWERS
+        self._screen.print_block("Anyone may follow anyone." if is_crowd else self._arrows(chat))
         opener = "All open at once. " if chat.opening == "parallel" else f"{chat.first} opens. " if chat.first else ""
         ending = "its stop condition, or " * (chat.until is not None)
         policies = {spelling(policy): policy for policy in POLICIES}
@@ -101,6 +96,16 @@ class _Drawing:
             if isinstance(member, Chat):
                 self._screen.print(Text.assemble("\nWithin ", self._name(member.name), ":"))
                 self.chat(member)
+
+    def _arrows(self, chat: Chat) -> Table:
+        arrows = table("after", "", "may speak")
+        for name in chat.members:
+            followers = chat.transitions.followers(name)
+            shown = [self._edge(chat, name, follower) for follower in followers[:_MOST_FOLLOWERS]]
+            shown += [Text(f"{len(followers) - len(shown)} more", "dim")] * (len(followers) > len(shown))
+            targets = Text(", ").join(shown) if shown else Text("nobody: the chat ends", "dim")
+            arrows.add_row(self._name(name), self._screen.mark("→", "->"), targets)
+        return arrows
 
     def _edge(self, chat: Chat, source: str, target: str) -> Text:
         if not chat.transitions.is_conditional(source, target):

@@ -124,4 +124,4 @@ def _print_rows(rows: list[Row]) -> None:
             *[accuracy] * is_graded,
             ", ".join(f"{reason} {times}" for reason, times in row.stops.most_common()),
         )
-    Screen().print_table(listing)
+    Screen().print_block(listing)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import shlex
 import signal
 import sys
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from folkmoot.cli.screen import Screen, print_json
 from folkmoot.cli.summary import print_next_step, print_summary
 from folkmoot.cli.transcript import Transcript
 from folkmoot.errors import ConfigError, FolkmootError, InputNeeded, ReplayMismatch
-from folkmoot.events import Event, RunStarted
+from folkmoot.events import Event
 from folkmoot.journal.launch import Job, Options, launch, new_run_id
 from folkmoot.journal.questions import terminal_asker
 from folkmoot.journal.runs import read_run
@@ -24,6 +25,7 @@ from folkmoot.journal.writer import Asker
 from folkmoot.otel import traced_from_environment
 from folkmoot.result import Question, Result
 from folkmoot.store import open_store
+from folkmoot.teamfile import root_of
 
 
 @dataclass(slots=True)
@@ -64,8 +66,11 @@ async def drive(job: Job, options: Options, *, as_json: bool) -> int:
                 outcome = await attempt(job, options)
             finally:
                 transcript.close()
-    except ReplayMismatch as error:  # its advice ends with a command
-        raise ReplayMismatch(f"{error}{store_flag(store) if 'folkmoot fork' in str(error) else ''}") from None
+    except ReplayMismatch as error:
+        if "folkmoot fork" not in str(error):
+            raise
+        model = (options.source or {}).get("model")  # the message ends with a command, which needs our flags too
+        raise ReplayMismatch(f"{error}{store_flag(store)}{f' --model {shlex.quote(model)}' if model else ''}") from None
     result = outcome.result
     if as_json:
         print_json(result.to_dict(), stdout)
@@ -73,7 +78,9 @@ async def drive(job: Job, options: Options, *, as_json: bool) -> int:
         print_summary(transcript, result)
     outcome.complain()
     if outcome.exit_code != ENDED:
-        print_next_step(screen, result, store, await _limits(store, result))
+        with suppress(FolkmootError):  # the store may be what failed
+            async with open_store(store) as opened:
+                print_next_step(screen, result, store, root_of(await read_run(opened, result.run_id)))
     return outcome.exit_code
 
 
@@ -133,12 +140,3 @@ def _asker(transcript: Transcript) -> Asker | None:
                     print(file=sys.stderr)
 
     return ask
-
-
-async def _limits(store: str, result: Result[Any]) -> dict[str, float]:
-    if result.stop.reason == "budget":
-        with suppress(FolkmootError):
-            async with open_store(store) as opened:
-                started = (await read_run(opened, result.run_id)).find(RunStarted, "")
-                return (started and started.budget) or {}
-    return {}

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
 import re
 import sys
-from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TypeVar
 
 import click
 
@@ -21,23 +18,12 @@ from folkmoot.errors import ConfigError
 from folkmoot.events import RunStarted
 from folkmoot.journal.lease import as_seen
 from folkmoot.journal.log import Log
-from folkmoot.journal.runs import cancel_run, prune_runs, read_run
+from folkmoot.journal.runs import cancel_run, on_store, prune_runs, read_run
 from folkmoot.messages import printable
-from folkmoot.store import Store, open_store
-
-T = TypeVar("T")
 
 _LISTED = ("id", "name", "task", "status", "created", "updated", "requests", "tokens", "usd")
 _FORMATS = {".md": "markdown", ".markdown": "markdown", ".json": "json", ".html": "html", ".htm": "html"}
 _UNITS = ("seconds", "minutes", "hours", "days", "weeks")
-
-
-def on_store(store: str, operation: Callable[[Store], Awaitable[T]]) -> T:
-    async def work() -> T:
-        async with open_store(store, create=False) as opened:
-            return await operation(opened)
-
-    return asyncio.run(work())
 
 
 @click.command()
@@ -73,7 +59,7 @@ def runs(search: str, limit: int, store: str, as_json: bool) -> None:
     listing.add_column("task", no_wrap=True, max_width=max(screen.width - taken, 8))
     for run, row in zip(found, rows, strict=True):
         listing.add_row(*row, text(one_line(run.task or run.name)))
-    screen.print_table(listing)
+    screen.print_block(listing)
 
 
 @click.command()
@@ -105,7 +91,7 @@ def _print_run(log: Log, store: str) -> None:
     if log.ended and log.ended.reason in ("failed", "budget"):
         screen.print(text(f"\n{log.ended.error}"))
     if (started := log.find(RunStarted, "")) and started.source and log.info.status != "running":
-        print_next_step(screen, result, store, started.budget or {})
+        print_next_step(screen, result, store, started)
     else:
         for question in result.pending:
             screen.print(text(f"\nWaiting for {question.about} [{question.id}]: {question.prompt}"))

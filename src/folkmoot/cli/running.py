@@ -12,14 +12,13 @@ from typing import Any
 import click
 
 from folkmoot.cli.driving import drive
-from folkmoot.cli.history import on_store
 from folkmoot.cli.options import budget_from, json_option, limit_options, model_option, store_option
 from folkmoot.errors import ConfigError, quoted
 from folkmoot.journal.launch import Job, Options
 from folkmoot.journal.log import Log
 from folkmoot.journal.questions import check_answers
-from folkmoot.journal.runs import fork_run, read_run
-from folkmoot.messages import Image, printable
+from folkmoot.journal.runs import fork_run, on_store, read_run
+from folkmoot.messages import Image, encodable, printable
 from folkmoot.teamfile import Team, file_of, load_team, root_of, stored_team
 from folkmoot.teamfile.parsing import as_text, read_file, read_stream
 
@@ -135,7 +134,13 @@ def _task(task: str | None, task_file: str | None) -> str | None:
         raise ConfigError("Give the task once: as TASK or with --task-file.")
     if "-" in (task, task_file):
         return as_text(read_stream(sys.stdin.buffer, "standard input"), "standard input").strip()
-    return task if task_file is None else as_text(read_file(task_file), task_file).strip()
+    return task and _typed(task) if task_file is None else as_text(read_file(task_file), task_file).strip()
+
+
+def _typed(argument: str) -> str:
+    if encodable(argument) != argument:
+        raise ConfigError("That text is not in the encoding of this shell's locale. Set LANG to match the terminal.")
+    return argument
 
 
 def _team_for(log: Log, reference: str | None, model: str | None) -> Team:
@@ -173,5 +178,5 @@ def _answers(log: Log, given: Sequence[str]) -> dict[str, str]:
             question, rest = waiting[0], answer
         if question in answers:
             raise ConfigError(f'The question "{question}" was given two answers. Give one.')
-        answers[question] = rest
+        answers[question] = _typed(rest)
     return answers

@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any, TextIO
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -25,9 +25,9 @@ class Screen(Console):
     def mark(self, symbol: str, plain: str) -> str:
         return symbol if self.is_terminal and not self.options.ascii_only else plain
 
-    def print_table(self, table: Table) -> None:
-        """Without the spaces that pad its last column."""
-        for segments in self.render_lines(table, pad=False):
+    def print_block(self, block: RenderableType) -> None:
+        """Without the spaces with which a table or an indented text is padded on the right."""
+        for segments in self.render_lines(block, pad=False):
             line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             line.rstrip()
             self.print(line)

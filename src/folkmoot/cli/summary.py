@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping
 from typing import Any
 
+from rich.padding import Padding
 from rich.text import Text
 
 from folkmoot.cli.options import limit_flag, store_flag
 from folkmoot.cli.screen import Screen, counted, dollars, one_line, table, text
 from folkmoot.cli.transcript import Colours, Transcript
+from folkmoot.events import RunStarted
 from folkmoot.journal.launch import UNFINISHED
 from folkmoot.result import Question, Result
 from folkmoot.usage import Usage
@@ -48,7 +49,7 @@ def _print_costs(screen: Screen, usage: Usage, colours: Colours) -> None:
     costs.add_row("total", *_figures(usage), style="bold")
     for name, part in usage.by_model.items() if len(usage.by_model) > 1 else ():
         costs.add_row(text(f"on {name}"), *_figures(part), style="dim")
-    screen.print_table(costs)
+    screen.print_block(costs)
     notes = [f"On {name}." for name in usage.by_model if len(usage.by_model) == 1]
     notes += [f"{counted(usage.tool_calls, 'tool call')}."] * bool(usage.tool_calls)
     notes += [f"{counted(usage.cached_tokens, 'cached token')}."] * bool(usage.cached_tokens)
@@ -63,9 +64,10 @@ def _figures(usage: Usage) -> list[str]:
     return [f"{usage.requests:,}", f"{about}{usage.input_tokens:,}", f"{about}{usage.output_tokens:,}", cost]
 
 
-def print_next_step(screen: Screen, result: Result[Any], store: str, limits: Mapping[str, float]) -> None:
+def print_next_step(screen: Screen, result: Result[Any], store: str, started: RunStarted) -> None:
     if result.stop.reason not in UNFINISHED:
         return
+    limits, source = started.budget or {}, started.source or {}
     is_flag_like = result.run_id.startswith("-")
     command = f"folkmoot resume{'' if is_flag_like else ' ' + shlex.quote(result.run_id)}{store_flag(store)}"
     if result.stop.reason == "budget" and (name := result.stop.by or "") in limits:
@@ -74,16 +76,18 @@ def print_next_step(screen: Screen, result: Result[Any], store: str, limits: Map
         is_only = len(result.pending) == 1
         screen.print()
         screen.print(text(f"Waiting for {question.about}" + ("" if is_only else f" [{question.id}]"), "bold"))
-        screen.print(text(_wording(question)))
+        screen.print_block(Padding.indent(text(_wording(question)), 2))
         command += f" --answer {'' if is_only else shlex.quote(question.id) + '='}{_ANSWERS[question.kind]}"
     command += f" -- {shlex.quote(result.run_id)}" * is_flag_like
     screen.print()
     screen.print(Text.assemble("To carry on: ", text(command, "bold")), soft_wrap=True)
+    if result.stop.reason == "failed" and "file" in source:
+        screen.print(text(f"If you edit the team first, add: --team {shlex.quote(source['team'])}"), soft_wrap=True)
 
 
 def _wording(question: Question) -> str:
     options = [f"{number}. {option}" for number, option in enumerate(question.options, 1)]
-    return "\n".join(f"  {line}" for line in [*question.prompt.split("\n"), *options])
+    return "\n".join([question.prompt, *options])
 
 
 def _larger(name: str, limit: float, usage: Usage) -> str:

@@ -84,6 +84,8 @@ class Transcript:
         match event:
             case events.RunStarted(step=""):
                 self.is_conversation = event.of in CONVERSATIONS
+            case events.TurnStarted(origin=()) if not self.is_conversation:  # a graph's node, which may say nothing
+                self._aside(event, self.screen.mark("•", "*"), self._name(event.speaker))
             case events.Said():
                 self._message(event)
             case events.CallStarted():

@@ -18,7 +18,7 @@ from typing import Any
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from folkmoot.errors import ConfigError, quoted, suggest
-from folkmoot.teamfile.parsing import as_nodes, error_at
+from folkmoot.teamfile.parsing import LOOKALIKE, as_nodes, error_at
 from folkmoot.teamfile.schema import PYTHON_NAME, Schema
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -146,6 +146,8 @@ class _Reader:
                 raise error_at(
                     self.file, _line(key), 'A key must be text. Put quotes around text that starts with "{".'
                 )
+            if not key.style and key.value[:1].isspace():  # it looks indented, and isn't
+                raise error_at(self.file, _line(key), LOOKALIKE)
             if key.tag.endswith(":merge"):
                 merged += value.value if isinstance(value, SequenceNode) else [value]
             else:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.exceptions import best_match
 from pydantic import AfterValidator, WithJsonSchema
+from pydantic_core import PydanticCustomError
 
 from folkmoot.errors import suggest
 from folkmoot.teamfile.document import Place
@@ -30,7 +31,7 @@ def output_type(place: Place) -> Any:
 
     def check(value: Any) -> Any:
         if error := best_match(validator.iter_errors(value)):
-            raise ValueError(f"{error.json_path}: {error.message[:300]}")
+            raise PydanticCustomError("schema", "{problem}", {"problem": f"{error.json_path}: {error.message[:300]}"})
         return value
 
     return Annotated[Any, AfterValidator(check), WithJsonSchema(schema)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +15,8 @@ from folkmoot.errors import ConfigError
 
 MAX_BYTES = 1_000_000
 MAX_NESTING = 50
+
+LOOKALIKE = "It has a no-break or full-width space or colon where YAML needs a plain one. Type it again."
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TOO_DEEP = f"It is nested past the limit of {MAX_NESTING} levels. Flatten it."
@@ -45,6 +48,11 @@ def as_text(data: bytes, name: str) -> str:
         raise error_at(name, data.count(b"\n", 0, error.start) + 1, _NOT_UNICODE) from None
 
 
+def refuse_fence(text: str, name: str, line: int = 1) -> None:
+    if text.lstrip().startswith("```"):
+        raise error_at(name, line, "This is a Markdown fence. Remove the lines that start with ```.")
+
+
 def as_nodes(data: bytes, name: str) -> yaml.Node:
     """No error quotes the file, since a line may hold a key."""
     try:
@@ -64,13 +72,17 @@ def as_nodes(data: bytes, name: str) -> yaml.Node:
 def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, name: str) -> ConfigError:
     assert error.problem_mark
     line, problem = error.problem_mark.line, error.problem or ""
-    text = "".join(as_text(data, name).split("\n")[line : line + 1])
+    lines = [*as_text(data, name).split("\n"), ""]
+    line = min(line, len(lines) - 1)  # YAML also ends a line at characters that editors don't
+    text = lines[line]
     if "nesting" in problem:  # the parser reads ahead, and has a higher limit of its own
         return error_at(name, line + 1, _TOO_DEEP)
     if "\t" in text[: error.problem_mark.column + 1]:
         return error_at(name, line + 1, "YAML can't be indented with a tab. Use spaces.")
-    if "\xa0" in text:
-        return error_at(name, line + 1, "It has a no-break space, as text pasted from a page may. Use plain spaces.")
+    refuse_fence(text, name, line + 1)
+    for near in range(max(line - 1, 0), line + 1):  # the parser notices a missing colon only on the next line
+        if re.match(r"[\w -]*(:?[\xa0\u3000]|：)", lines[near]):
+            return error_at(name, near + 1, LOOKALIKE)
     if error.context_mark and error.context_mark.line != line:
         problem += f", {error.context} that starts on line {error.context_mark.line + 1}"
     advice = 'Check the indentation, and put quotes around text that holds ": " or starts with a symbol.'

@@ -7,7 +7,7 @@ import sys
 import traceback
 from contextlib import suppress
 from functools import reduce
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from itertools import count
 from pathlib import Path
 from types import ModuleType
@@ -38,11 +38,12 @@ def _load_module(path: Path, shown: str) -> ModuleType:
     if not path.is_file():
         raise ConfigError(f"There is no file {path}.")
     for number in count():  # under its own name if that is free, so that a neighbour's import finds the same module
-        name = f"{path.stem}_{number}" if number else path.stem
-        if name not in sys.modules and name not in sys.stdlib_module_names:
+        name = path.stem.replace(".", "_") + (f"_{number}" if number else "")
+        if name in sys.modules:
+            if getattr(sys.modules[name], "__file__", None) == str(path):
+                return sys.modules[name]
+        elif not (other := find_spec(name)) or other.origin == str(path):
             break
-        if getattr(sys.modules.get(name), "__file__", None) == str(path):
-            return sys.modules[name]
     spec = spec_from_file_location(name, path)
     assert spec and spec.loader
     if str(path.parent) not in sys.path:

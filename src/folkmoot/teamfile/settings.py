@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +20,14 @@ from folkmoot.teamfile.parsing import MAX_NESTING
 from folkmoot.usage import Price
 
 _SECRET_NAME = re.compile(r"(?i)(authorization|auth|key|token|secret|cookie|password|credentials?)$")
-_SECRET_INSIDE = re.compile(r"(?i)://[^/@\s]*:[^/@\s]+@|[?&-](api[-_]?key|key|\w*token|secret|password)[= ]\S")
+_SECRET_INSIDE = re.compile(r"(?i)://[^/@\s:]*:[^/@\s]+@|[?&-](api[-_]?key|key|\w*token|secret|password)[= ]\S")
 
 # What a model keeps when --model replaces it. An address and its key stay only with their own provider.
 _ANY_MODEL = ("max_output_tokens", "temperature", "timeout", "retries", "concurrency")
 _SAME_PROVIDER = (*_ANY_MODEL, "base_url", "api_key", "extra_headers", "profile")
+
+_UNSET = "http://unset.invalid"  # passes for a URL or a key while the rest of the file is checked
+_MOST_FALLBACKS = 50
 
 ModelSettings = dict[str, Place]
 
@@ -43,6 +48,7 @@ class Settings:
         variable = place.value["env"]
         if not (value := os.environ.get(variable, "").strip()):
             self.lacks.append(place.error(f"The environment variable {variable} is not set. Set it, then run again."))
+            return _UNSET
         return f"{place.value.get('prefix', '')}{value}"
 
     def table(self, place: Place) -> dict[str, str]:
@@ -86,12 +92,14 @@ class Settings:
             with place.blamed():
                 arguments[key] = self._argument(key, place, settings, depth)
                 Model(**{"name": "any", key: arguments[key]})  # alone, so that an error has this setting's line
-        model, lacked = Model(**arguments), len(self.lacks)
+        model = Model(**arguments)
+        if next(islice(_fallbacks(model), _MOST_FALLBACKS, None), None):
+            raise settings["fallback"].error(f"This model has over {_MOST_FALLBACKS} fallbacks in all. Give it fewer.")
         try:
             with settings["name"].blamed():
                 model.adapter  # noqa: B018
         except ConfigError as error:
-            if not (lacked or isinstance(error.__cause__, ImportError) or "needs an API key" in str(error)):
+            if not (isinstance(error.__cause__, ImportError) or "needs an API key" in str(error)):
                 raise
             self.lacks.append(error)
         return model
@@ -144,6 +152,12 @@ def _refuse_secret(place: Place, name: str) -> None:
             "A key or password can't stand in a team file, which is stored with each run. "
             "Put the value in an environment variable, and write {env: THAT_VARIABLE} in its place."
         )
+
+
+def _fallbacks(model: Model) -> Iterator[Model]:
+    for fallback in model.fallback:
+        yield fallback
+        yield from _fallbacks(fallback)
 
 
 def _provider(model: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from folkmoot.errors import suggest
 from folkmoot.teamfile import document, schema
 from folkmoot.teamfile.document import Place, spelling
-from folkmoot.teamfile.parsing import MAX_BYTES, as_text, error_at, read_file
+from folkmoot.teamfile.parsing import MAX_BYTES, as_text, error_at, read_file, refuse_fence
 from folkmoot.values import as_text as value_as_text
 
 
@@ -25,7 +25,9 @@ def read_tasks(path: str) -> list[Task]:
     suffix = Path(path).suffix.lower()
     if suffix not in _READERS:
         raise error_at(path, None, f"The name of a file of tasks ends in one of {', '.join(_READERS)}.")
-    tasks = list(map(_task, _READERS[suffix](read_file(path), path)))
+    data = read_file(path)
+    refuse_fence(as_text(data, path), path)
+    tasks = list(map(_task, _READERS[suffix](data, path)))
     if not tasks:
         raise error_at(path, None, "It holds no task.")
     return tasks
@@ -33,14 +35,17 @@ def read_tasks(path: str) -> list[Task]:
 
 def _task(place: Place) -> Task:
     given = place.value if isinstance(place.value, dict) else {"task": place.value}
-    fields = {spelling(key): value_as_text(value).strip() for key, value in given.items()}
+    fields = {spelling(key): value for key, value in given.items()}
     if "expected" not in fields:  # other columns are the user's own, but a near miss would silently lose the accuracy
         for key in fields:
             if key == "answer" or suggest(key, ["expected"]).endswith("?"):
                 raise place.error(f'"{key}" is not read. For the right answer, name it "expected".')
-    if not fields.get("task"):
+    if any(isinstance(fields.get(key), dict | list) for key in ("task", "expected")):
+        raise place.error('A "task" or an "expected" answer is text or a number, not a list or mapping.')
+    task, expected = (value_as_text(fields.get(key)).strip() for key in ("task", "expected"))
+    if not task:
         raise place.error('This entry has no "task".')
-    return Task(fields["task"], fields.get("expected") or None)
+    return Task(task, expected or None)
 
 
 def _yaml(data: bytes, path: str) -> list[Place]:
@@ -64,7 +69,8 @@ def _parsed(text: str, path: str, line: int) -> Any:
     try:
         return json.loads(text, parse_float=str, parse_int=str, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
-        raise error_at(path, line + error.lineno - 1, f"This is not valid JSON: {error.msg}.") from None
+        rules = "JSON takes no comment or trailing comma."
+        raise error_at(path, line + error.lineno - 1, f"This is not valid JSON: {error.msg}. {rules}") from None
     except RecursionError:
         raise error_at(path, line, "It is nested too deeply.") from None
 
@@ -74,7 +80,10 @@ def _json(data: bytes, path: str) -> list[Place]:
 
 
 def _json_lines(data: bytes, path: str) -> Iterator[Place]:
-    return (Place(_parsed(line.value, path, line.line or 1), path, line.line) for line in _lines(data, path))
+    for line in _lines(data, path):
+        if line.value.lstrip().startswith("["):
+            raise line.error("This is a JSON list, not an entry on each line. End the file's name in .json.")
+        yield Place(_parsed(line.value, path, line.line or 1), path, line.line)
 
 
 def _table(data: bytes, path: str) -> Iterator[Place]:
