@@ -11,6 +11,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from decimal import Decimal
 
 from folkmoot.errors import BudgetExceeded, ConfigError, require_count
 from folkmoot.usage import Usage
@@ -40,12 +41,13 @@ class Budget:
 
 
 class Account:
-    """One budget in use. `step` is where it was set."""
+    """One budget in use. `owner` is what it was given to, at `step`."""
 
-    def __init__(self, budget: Budget, step: str, spent: Usage, seconds_used: float) -> None:
+    def __init__(self, budget: Budget, owner: str, step: str, spent: Usage, seconds_used: float) -> None:
         if budget.usd is not None and spent.usd is None:
             raise ConfigError("This run has used a model with no price, so it can't take a dollar limit. Limit tokens.")
         self.limits = budget.limits()
+        self.owner = owner
         self.step = step
         self.deadline = time.monotonic() + self.limits.get("seconds", math.inf) - seconds_used
         self._used = {name: getattr(spent, name) or 0 for name in COUNTED}
@@ -62,11 +64,14 @@ class Account:
             return "seconds"
         return next((name for name in COUNTED if (getattr(want, name) or 0) > max(self.left(name), 0)), None)
 
-    def exceeded(self, name: str, detail: str = "") -> BudgetExceeded:
+    def exceeded(self, name: str) -> BudgetExceeded:
         limit = self.limits[name]
-        amount = f"${limit:g}" if name == "usd" else f"{limit:,} {name.replace('_', ' ')}"
-        detail = detail or "has run out"
-        return BudgetExceeded(f"The budget of {amount} {detail}. Resume with a larger one to go on.", name, self.step)
+        amount = f"${Decimal(str(limit)):f}" if name == "usd" else f"{limit:,} {name.replace('_', ' ')}"
+        if self.step:
+            message = f'The budget of {amount} that "{self.owner}" was given has run out. Raise it there, then resume.'
+        else:
+            message = f"The budget of {amount} has run out. Resume with a larger one to go on."
+        return BudgetExceeded(message, name, self.step)
 
     def _charge(self, usage: Usage, sign: int) -> None:
         for name in COUNTED:

@@ -15,6 +15,8 @@ Reason = Literal[
     "done", "consensus", "max_turns", "max_rounds", "stalled", "dead_end", "budget", "waiting", "cancelled", "failed"
 ]
 
+UNFINISHED = ("budget", "waiting", "cancelled", "failed")  # the reasons from which a run can resume
+
 
 @dataclass(frozen=True, slots=True)
 class Stop:

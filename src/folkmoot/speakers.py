@@ -24,6 +24,8 @@ __all__ = ["auto", "handoff", "manual", "nominate", "random", "round_robin", "su
 
 
 class _RoundRobin(Speaker):
+    opens_in_order = True
+
     async def choose(self, floor: Floor, scope: Scope, candidates: list[str]) -> list[Pick]:
         return [Pick(floor.next_in_order(candidates), "in order")]
 

@@ -6,7 +6,7 @@ import dataclasses
 import hashlib
 import inspect
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_type_hints
 
@@ -16,26 +16,7 @@ from folkmoot.messages import encodable
 if TYPE_CHECKING:
     from pydantic import TypeAdapter, ValidationError
 
-
-def plain(value: Any) -> Any:
-    """`value` as JSON values, the same in every process. An object with no such form gives its type and name."""
-    if value is None or type(value) in (str, int, float, bool):
-        return value
-    if isinstance(value, Mapping):
-        return {key if type(key) is str else str(plain(key)): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted(map(plain, value), key=repr)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
-    if hasattr(type(value), "model_dump"):
-        return plain(value.model_dump(by_alias=True))
-    if isinstance(value, Iterator):  # reading it would use it up
-        return _label(value)
-    from pydantic_core import to_jsonable_python
-
-    return to_jsonable_python(value, bytes_mode="base64", fallback=_label)
+_TEXTS = (str, bytes, bytearray)
 
 
 def _label(value: object) -> str:
@@ -43,15 +24,51 @@ def _label(value: object) -> str:
     return f"<{type(value).__name__} {name}>" if isinstance(name, str) and name else f"<{type(value).__name__}>"
 
 
+def plain(value: Any, opaque: Callable[[Any], Any] = _label) -> Any:
+    """`value` as JSON values, the same in every process. `opaque` stands in for an object that has no such form."""
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if isinstance(value, Mapping):
+        return {key if type(key) is str else str(plain(key, opaque)): plain(one, opaque) for key, one in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted((plain(one, opaque) for one in value), key=repr)
+    if isinstance(value, list | tuple) or (isinstance(value, Sequence | MappingView) and not isinstance(value, _TEXTS)):
+        return [plain(one, opaque) for one in value]  # type: ignore[union-attr]
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: plain(getattr(value, field.name), opaque) for field in dataclasses.fields(value)}
+    if hasattr(type(value), "model_dump"):
+        return plain(value.model_dump(by_alias=True), opaque)
+    if hasattr(type(value), "tolist"):  # arrays, and their scalars
+        return plain(value.tolist(), opaque)
+    if isinstance(value, Iterator):  # reading it would use it up
+        return opaque(value)
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value, bytes_mode="base64", fallback=opaque)
+
+
+def _readable(value: Any) -> Any:
+    if isinstance(value, Iterator):
+        return plain(list(value), _readable)
+    if " at 0x" in (text := str(value)):
+        raise TypeError(f"a {type(value).__name__} has no form as text or JSON. Return its values instead")
+    return text
+
+
 def as_text(value: Any) -> str:
     """A function's result as a model should read it: text as it is, anything else as JSON."""
     if value is None:
         return ""
-    return encodable(value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False))
+    return encodable(value if isinstance(value, str) else json.dumps(plain(value, _readable), ensure_ascii=False))
+
+
+def _identity(value: object) -> str:
+    """Its `repr`, unless that has an address, which differs from one process to the next."""
+    return _label(value) if "0x" in (text := repr(value)) else text
 
 
 def fingerprint(*values: Any) -> str:
-    return hashlib.blake2b(json.dumps(plain(values)).encode(), digest_size=8).hexdigest()
+    return hashlib.blake2b(json.dumps(plain(values, _identity), sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
 def name_of(function: Callable[..., Any]) -> str:

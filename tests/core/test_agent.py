@@ -1,14 +1,16 @@
 import asyncio
 import json
 import threading
+from array import array
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
-from folkmoot import Agent, ConfigError, Context, Image, Message, ModelError, RunFailed, tool
+from folkmoot import Agent, ConfigError, Context, Image, Message, ModelError, RunFailed, step, tool
 from folkmoot.models import Reply, Tokens, ToolCall
 from folkmoot.testing import ScriptedModel, call
 from tests.core.helpers import agent, notices, watch
@@ -188,6 +190,66 @@ def test_a_tool_gets_deps_that_are_neither_shown_nor_stored(tmp_path):
     assert b"private-id" not in (tmp_path / "runs.db").read_bytes()
 
 
+def test_neither_bound_arguments_nor_an_optional_context_are_open_to_the_model():
+    def search(query: str, key: str, context: Context | None = None) -> str:
+        return f"{query} {key == 'private'} {context.deps}"
+
+    @step
+    def durable(query: str, context: Annotated[Context, "ours"]) -> str:
+        return f"{query} {context.deps}"
+
+    calls = [call("search", query="q"), call("durable", query="q")]
+    calls += [call("search", query="q", key="theirs"), call("search", query="q", context={"deps": "admin"})]
+    asker = agent("a", calls, "Ok.", tools=[partial(search, key="private"), durable])
+    asker.run_sync("Go.", deps="bob")
+
+    assert [list(spec.parameters["properties"]) for spec in asker.model.requests[0].tools] == [["query"], ["query"]]
+    results = results_in(asker.model.requests[1])
+    assert (results[:2], results[2][1], results[3][1]) == ([("q True bob", False), ("q bob", False)], True, True)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (array("i", [1, 2]), "[1, 2]"),
+        ({"a": 1}.keys(), '["a"]'),
+        (map(abs, [-1]), "[1]"),
+        (KeyError("sku"), "\"'sku'\""),
+        (object(), "TypeError: a object has no form as text or JSON. Return its values instead"),
+    ],
+)
+def test_a_tool_s_result_reaches_the_model_whatever_its_type(value, text):
+    def fetch():
+        return value
+
+    asker = agent("a", call("fetch"), "Ok.", tools=[fetch])
+    asker.run_sync("Go.")
+
+    assert results_in(asker.model.requests[1])[0][0] == text
+
+
+@pytest.mark.parametrize(
+    ("reply", "output"),
+    [
+        ("Reason inside <thinking> tags, then answer.", None),
+        ("Split on </think> and keep the rest.", None),
+        ("Like so:\n```\n<think>\nhm\n</think>\n```", None),
+        ("Let me see.\n</think>\n\nParis.", "Paris."),
+        ("<THINK>hm</THINK> Use <think> tags.", "Use <think> tags."),
+    ],
+)
+def test_only_reasoning_that_opens_a_reply_is_taken_off(reply, output):
+    assert agent("a", reply).run_sync("Go.").output == (output or reply)
+
+
+def test_part_of_a_broken_object_is_not_taken_for_the_answer_and_any_validator_error_is_retried():
+    broken = '{"vote": "the "best" one", "earlier": {"vote": "no"}}'
+    assert agent("a", broken, {"vote": "yes"}, output=Vote).run_sync("Go.").output.vote == "yes"
+
+    unit = Annotated[str, AfterValidator(lambda short: {"C": "Celsius"}[short])]
+    assert agent("a", '"K"', '"C"', output=unit).run_sync("Go.").output == "Celsius"
+
+
 def test_a_decorated_method_is_still_a_method_and_a_tool():
     class Shop:
         price = 4
@@ -256,6 +318,8 @@ def test_json_is_found_among_fences_thinking_and_prose(reply):
         (int, "7", 7),
         (bool, "false", False),
         (list[str], '```\n["a"]\n```', ["a"]),
+        (list[int], "By the sieve [1], they are [2, 3, 5].", [2, 3, 5]),
+        (list[int], "Not [1, 1, 1, 1] but\n```json\n[2]\n```", [2]),
         (Literal["yes", "no"], "no", "no"),
         (Vote | NotFound, '{"value": {"why": "gone"}}', NotFound("gone")),
         (Vote | None, '{"value": null}', None),

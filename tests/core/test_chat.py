@@ -1,4 +1,6 @@
+import asyncio
 import random
+from dataclasses import dataclass
 from itertools import pairwise
 
 import pytest
@@ -7,6 +9,11 @@ from folkmoot import Agent, Chat, ConfigError, Human, ModelError, RunFailed, spe
 from folkmoot.models import Reply, Tokens
 from folkmoot.testing import ScriptedModel, call
 from tests.core.helpers import agent, notices, order, watch
+
+
+@dataclass
+class Review:
+    score: int
 
 
 def selector(*replies):
@@ -205,6 +212,7 @@ def test_a_stop_word_in_a_tool_result_or_reasoning_does_not_count():
         ("All set. **TERMINATE**.", "TERMINATE", "All set."),
         ("_TERMINATE_\nAll set.", "TERMINATE", "All set."),
         ("行程如上。完成。", "完成", "行程如上。"),
+        ('if x == "TERMINATE": halt()\nTERMINATE\nBye.', "TERMINATE", 'if x == "TERMINATE": halt()\nBye.'),
         ("The job was TERMINATED", "TERMINATE", None),
         ("Call TERMINATE_ALL, then terminate.", "TERMINATE", None),
     ],
@@ -222,6 +230,22 @@ def test_only_the_named_member_ends_the_chat_and_is_told_how():
 
     assert (len(order(result)), result.output) == (4, "Better.")
     assert ["APPROVED" in one.model.requests[0].instructions for one in (writer, critic)] == [False, True]
+
+
+def test_the_stop_word_stays_in_the_words_of_a_member_who_cannot_end_the_chat():
+    members = [agent("writer", "Your loan is APPROVED."), agent("critic", "APPROVED")]
+
+    assert Chat(members, until=stop.says("APPROVED", by="critic")).run_sync("Go.").output == "Your loan is APPROVED."
+
+
+@pytest.mark.parametrize("last", ['{"score": 9}\nAPPROVED', {"value": {"score": 9}, "status": "APPROVED"}])
+def test_a_member_with_an_output_type_can_say_the_stop_word(last):
+    critic = agent("critic", {"value": {"score": 2}, "status": "continue"}, last, output=Review)
+
+    result = Chat([critic], until=stop.says("APPROVED", by="critic")).run_sync("Go.")
+
+    assert (result.stop.reason, result.output) == ("done", Review(9))
+    assert critic.model.requests[0].output["properties"]["status"]["enum"] == ["continue", "APPROVED"]
 
 
 def test_conditions_combine():
@@ -285,6 +309,9 @@ def test_a_provider_failure_keeps_the_transcript_and_the_bill():
         ({"until": "DONE"}, "stop.says"),
         ({"transitions": {"writer": ["editor"]}}, '"editor", who is not a member'),
         ({"transitions": {"writer": ["writer"]}, "first": "writer"}, '"critic" can never speak'),
+        ({"transitions": {"writer": ["writer"], "critic": ["writer"]}}, '"critic" can never speak'),
+        ({"transitions": {"writer": {"critic": asyncio.sleep}}}, "sync function"),
+        ({"members": [agent(n, output=Review) for n in "ab"], "until": stop.consensus("scor")}, 'mean "score"'),
         ({"transitions": {}, "forbid": {}}, "not both"),
         ({"speaker": "round robbin"}, 'Did you mean "round_robin"'),
         ({"max_turns": 0}, "max_turns"),
@@ -323,6 +350,8 @@ async def test_every_policy_obeys_transitions_and_ends_whatever_the_models_say(p
             return rng.choice([*replies, call(f"hand_off_to_{name}")] if request.tools else replies)
 
         edges = {name: rng.sample(names, rng.randint(0, len(names))) for name in names}
+        for name, follower in pairwise(names):  # so that everyone can speak
+            edges[name].append(follower)
         repeat = rng.random() < 0.5
         speaker = (lambda messages, candidates: candidates[-1]) if policy == "function" else policy
         members = [Agent(name, ScriptedModel(babble)) for name in names]

@@ -108,6 +108,25 @@ async def test_a_missing_or_disallowed_nomination_falls_back_to_the_selector(end
     assert (order(result), notices(events)) == (["a", "c"], ["no-nomination"])
 
 
+def test_a_nested_chat_sees_the_memory_and_votes():
+    inner = agent("inner", "Fine.\nVOTE: agree")
+    members = [agent("a", "Train."), Chat([inner], name="panel", max_turns=1)]
+
+    result = Chat(members, until=stop.consensus(), memory="No beef.").run_sync("Go.")
+
+    assert result.agreement.agreed == ("a", "panel")
+    assert all(part in inner.model.requests[0].instructions for part in ("No beef.", "VOTE"))
+
+
+@pytest.mark.parametrize(
+    ("key", "reason"), [(lambda m: object(), "max_turns"), (lambda m: dict.fromkeys(m.text), "consensus")]
+)
+def test_answers_are_compared_by_equality(key, reason):
+    chat = Chat([agent("a", "xy"), agent("b", "yx")], until=stop.consensus(key), max_turns=2)
+
+    assert chat.run_sync("Go.").stop.reason == reason
+
+
 def test_a_hand_off_passes_the_floor_and_the_first_one_wins():
     looked_up = []
 
@@ -115,14 +134,19 @@ def test_a_hand_off_passes_the_floor_and_the_first_one_wins():
         looked_up.append(1)
         return "found"
 
-    calls = [call("lookup"), call("hand_off_to_翻译", message="Translate it."), call("hand_off_to_校对")]
+    calls = [
+        "Passing you on.",
+        call("lookup"),
+        call("hand_off_to_翻译", message="Translate it."),
+        call("hand_off_to_校对"),
+    ]
     a = agent("a", calls, "Thanks.", tools=[lookup])
     chat = Chat([a, agent("翻译", call("hand_off_to_a")), agent("校对")], speaker="handoff", max_turns=3)
 
     result = chat.run_sync("Go.")
 
     assert (order(result), looked_up) == (["a", "翻译", "a"], [1])
-    assert result.messages[1].text == "Over to 翻译. Translate it."
+    assert result.messages[1].text == "Passing you on.\n\nOver to 翻译. Translate it."
     assert [item.is_error for item in a.model.requests[1].items if item.role == "tool"] == [False, False, True]
 
 

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from folkmoot.agent.reading import find_word, json_values, split_asides, without_thinking
+from folkmoot.agent.reading import answer_of, find_word, json_values, split_asides, without_thinking
 from folkmoot.chat.consensus import read_vote
 from folkmoot.chat.names import named_in
-from folkmoot.chat.says import Says
+from folkmoot.chat.says import without_word
 from folkmoot.messages import clip, printable
 
 SCRAPS = [
@@ -37,9 +37,10 @@ NAMES = ["ann", "Ann Lee", "审校", "fact_finder", "Юрист", "C++ dev"]
 
 PARSERS = {
     "thinking": without_thinking,
+    "answer": answer_of,
     "json": lambda text: list(json_values(text)),
     "word": lambda text: list(find_word(text, "DONE")),
-    "strip": Says("DONE", None).strip,
+    "strip": lambda text: without_word(text, "DONE"),
     "asides": lambda text: split_asides(text, ["NEXT", "VOTE"]),
     "names": lambda text: named_in(text, NAMES),
     "vote": read_vote,

@@ -203,12 +203,13 @@ def test_an_unknown_price_is_none_and_cannot_be_limited():
     assert unpriced.run_sync("Go.").usage.usd is None
 
 
-def test_a_server_that_bills_past_its_reservation_stops_the_run():
-    chat = Chat([agent("a", Reply("Long.", tokens=Tokens(10, 9000))), agent("b")])
+@pytest.mark.parametrize("billed", [Tokens(10, 4097), Tokens(9000, 10)])
+def test_a_server_that_bills_past_its_reservation_stops_the_run(billed):
+    chat = Chat([agent("a", Reply("Long.", tokens=billed)), agent("b")])
 
     error = spent(chat, "Go.", budget=Budget(tokens=50_000))
 
-    assert "billed 9,010 tokens" in str(error)
+    assert f"billed {billed.input:,} tokens in" in str(error)
     assert error.result.usage.requests == 1
 
 

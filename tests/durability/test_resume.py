@@ -1,11 +1,15 @@
 import asyncio
+import itertools
 import json
 import random
+import subprocess
 import time
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from pydantic import TypeAdapter
 
 import folkmoot
 from folkmoot import (
@@ -39,6 +43,11 @@ class Receipt:
     at: datetime
     scan: bytes
     tags: set[str]
+
+
+@dataclass
+class Ticket:
+    id: uuid.UUID = field(default_factory=uuid.uuid4)
 
 
 @pytest.fixture
@@ -209,6 +218,142 @@ def test_an_error_that_was_caught_replays_and_one_that_was_not_is_tried_again(ru
 
     assert flow.run_sync(**run).output == ["KeyError('sku')", "server after 1", "Saved."]
     assert (len(tries), len(flaky.model.requests)) == (1, 1)
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_parallel_branches_keep_their_own_results_of_identical_calls(run, pooled):
+    numbers, charged = itertools.count(100), []
+
+    async def check(request):
+        await asyncio.sleep(0.05 if request.items[0].text == "ann" else 0)
+        return "Ok."
+
+    checker = Agent("checker", ScriptedModel(check))
+
+    @step
+    async def new_order() -> int:
+        return next(numbers)
+
+    @step
+    async def charge(who: str, order: int) -> None:
+        charged.append(who)
+
+    async def serve(customers):
+        for who in customers:
+            await checker.run(who)
+            await charge(who, await new_order())
+
+    @step
+    async def flow() -> None:
+        queue = iter(["ann", "bob", "cy", "di"])
+        await asyncio.gather(*map(serve, [queue, queue] if pooled else [[who] for who in queue]))
+        await Chat([Human("me")]).run("Well?")
+
+    for _ in range(2):
+        paused(flow, **run)
+
+    assert (sorted(charged), len(checker.model.requests)) == (["ann", "bob", "cy", "di"], 4)
+
+
+@pytest.mark.parametrize(
+    "fail",
+    [
+        lambda: open("no such file"),  # noqa: SIM115
+        lambda: b"\xff".decode(),
+        lambda: TypeAdapter(int).validate_python("x"),
+        lambda: subprocess.CompletedProcess(["make", "it"], 2).check_returncode(),
+        lambda: json.loads("{"),
+    ],
+)
+def test_common_errors_replay_with_their_class_and_text(run, fail):
+    seen = []
+
+    @step
+    def attempt() -> None:
+        fail()
+
+    @step
+    async def flow() -> None:
+        try:
+            await attempt()
+        except Exception as error:
+            seen.append((type(error), str(error), getattr(error, "errno", None)))
+        await Chat([Human("me")]).run("Well?")
+
+    for _ in range(2):
+        paused(flow, **run)
+
+    assert seen[0] == seen[1]
+
+
+def test_a_caught_inner_budget_replays_with_its_output_and_defaults_keep_their_values(run):
+    seen = []
+
+    @step
+    async def flow() -> None:
+        try:
+            await Chat([agent("a")]).run("Go.", budget=Budget(requests=2))
+        except BudgetExceeded as error:
+            seen.append((error.result.output, (await agent("b", "{}", output=Ticket).run("Go.")).output))
+        await Chat([Human("me")]).run("Well?")
+
+    for _ in range(2):
+        paused(flow, **run)
+
+    assert seen[0] == seen[1]
+    assert seen[0][0] == "a speaks after 3 items."
+
+
+def test_a_refused_resume_destroys_no_result_and_the_fork_it_offers_keeps_finished_steps(run):
+    done = []
+
+    def flow(returns, last):
+        def work(n: int):
+            done.append(n)
+            return n
+
+        work.__annotations__["return"] = returns
+
+        @step
+        async def main() -> None:
+            for n in (1, 2, last):
+                await step(work)(n)
+            await Chat([Human("me")]).run("Well?")
+
+        return main
+
+    paused(flow(int, 3), **run)
+    with pytest.raises(ReplayMismatch, match='return type of "work"'):
+        flow(Receipt, 3).run_sync(**run)
+    with pytest.raises(ReplayMismatch, match="before='2'"):
+        flow(int, 4).run_sync(**run)
+
+    paused(flow(int, 3), **run)
+    paused(flow(int, 4), store=run["store"], run_id=folkmoot.fork(**run, before="2"))
+    assert done == [1, 2, 3, 4]
+
+
+def test_a_finished_run_stays_finished_when_a_nested_prompt_changes(run):
+    def chat(instructions):
+        inner = [
+            Chat([agent("a", instructions=one)], name=f"n{n}", max_turns=1) for n, one in enumerate(["", instructions])
+        ]
+        return Chat(inner, max_turns=2)
+
+    first = chat("Be kind.").run_sync("Go.", **run)
+    with pytest.raises(ReplayMismatch):
+        chat("Be harsh.").run_sync("Go.", **run)
+
+    assert folkmoot.load(**run) == first
+
+
+async def test_a_run_can_resume_straight_after_its_stream_was_abandoned(run):
+    chat = Chat([agent("a", "One.", Hang(), "Two.")], max_turns=2)
+    async for event in chat.stream("Go.", **run):
+        if event.kind == "reply":
+            break
+
+    assert (await chat.run("Go.", **run)).output == "Two."
 
 
 def test_an_error_that_escapes_after_other_work_is_still_tried_again(run):
@@ -431,7 +576,7 @@ async def test_a_live_run_is_refused_to_a_second_writer_and_can_be_cancelled_fro
     task = asyncio.create_task(agent("a", hang).run("Go.", **run))
     await hang.begun.wait()
 
-    with pytest.raises(RunLocked, match="being written by process"):
+    with pytest.raises(RunLocked, match="being written by this process"):
         await agent("a").run("Go.", **run)
     assert folkmoot.prune(timedelta(0), store=run["store"], unfinished=True) == []
     assert folkmoot.cancel(**run)

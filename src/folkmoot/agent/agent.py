@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar, get_args
@@ -13,12 +13,12 @@ from folkmoot.agent.calling import MAX_RESULT_BYTES, run_calls, sendable
 from folkmoot.agent.conversation import Conversation
 from folkmoot.agent.member import Seat, Turn, aside_note
 from folkmoot.agent.output import Output
-from folkmoot.agent.reading import split_asides, without_thinking
+from folkmoot.agent.reading import answer_of, split_asides
 from folkmoot.agent.tools import Delegation, Tool, ToolLike, ToolsetFailed, as_tool
 from folkmoot.agent.window import Overflow, consult
 from folkmoot.errors import ConfigError, ModelError, RunFailed, require_count, suggest
 from folkmoot.journal.gate import require
-from folkmoot.journal.launch import MAX_DEPTH
+from folkmoot.journal.job import MAX_DEPTH
 from folkmoot.journal.prompt import Prompt
 from folkmoot.journal.scope import Scope
 from folkmoot.messages import USER, Message
@@ -60,6 +60,8 @@ class Agent(Conversation[T]):
         require_count("max_tool_rounds", max_tool_rounds)
         require_count("max_tool_result_bytes", max_tool_result_bytes)
         require_count("max_depth", max_depth, least=0)
+        if not isinstance(tools, Iterable) or isinstance(tools, str):
+            raise ConfigError(f'The tools of "{name}" go in a list, even if there is only one.')
         self.model = as_model(model)
         self.instructions = instructions
         self.tools = tuple(map(as_tool, tools))
@@ -79,6 +81,10 @@ class Agent(Conversation[T]):
     @cached_property
     def models(self) -> Sequence[Model]:
         return list(dict.fromkeys([self.model, *(model for delegate in self._delegates for model in delegate.models)]))
+
+    @property
+    def schema(self) -> dict[str, Any] | None:
+        return self._output.schema() if self._output else {"type": "string"}
 
     def _check(self, *, images: bool) -> None:
         if self.tools:
@@ -133,17 +139,22 @@ class _AgentSeat:
             if item.tool_calls:
                 rounds += 1
                 if farewell := await self._use_tools(turn, item, tools):
-                    return Message(agent.name, self._text(item) or farewell)
+                    return Message(agent.name, f"{self._text(item)}\n\n{farewell}".strip())
                 if rounds == agent.max_tool_rounds:
                     turn.scope.notice(
                         "tool-rounds", f'"{agent.name}" has used its {rounds} tool rounds, so must answer.'
                     )
                 continue
             try:
-                return self._message(turn, item)
+                message = self._message(turn, item)
             except ValueError as problem:
                 bad_replies += 1
                 prompt.add(Item("user", f"That reply can't be used: {problem}. Reply again, with only the JSON."))
+                continue
+            turn.reply = self._text(item)
+            if agent._output:
+                return replace(message, data=agent._output.settle(turn.scope, message.data, message.text))
+            return message
 
     async def _prepare(self, turn: Turn) -> dict[str, Tool]:
         agent, prompt = self.agent, self.prompt
@@ -162,7 +173,7 @@ class _AgentSeat:
         if turn.cue:
             prompt.add(Item("user", turn.cue))
 
-        notes = [agent.instructions, *turn.notes]
+        notes = [agent.instructions, turn.role, *turn.notes]
         if agent._output:
             prompt.output = agent._output.schema(turn.asides)
             notes.append(f"Answer with JSON alone, in this schema: {json.dumps(prompt.output, ensure_ascii=False)}")
@@ -194,7 +205,7 @@ class _AgentSeat:
 
     def _text(self, item: Item) -> str:
         # Having seen the others' turns named, a model often names its own.
-        return without_thinking(item.text).strip().removeprefix(f"{self.agent.name}:").lstrip()
+        return answer_of(item.text).removeprefix(f"{self.agent.name}:").lstrip()
 
     def _message(self, turn: Turn, item: Item) -> Message:
         text = self._text(item)

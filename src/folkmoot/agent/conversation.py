@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from folkmoot.agent.member import Member
 from folkmoot.errors import ConfigError
-from folkmoot.journal.launch import Job
+from folkmoot.journal.job import Job
 from folkmoot.journal.runnable import Runnable
 from folkmoot.journal.scope import Scope
 from folkmoot.messages import USER, Image, Message, content
@@ -46,9 +46,11 @@ class Conversation(Member, Runnable[Task, T]):
         text, images = content(parts)
         if not text.strip() and not images:
             raise ConfigError(f'The task is empty. Say what "{self.name}" should do.')
-        if not all(isinstance(message, Message) for message in history):
+        if not isinstance(history, Sequence) or not all(isinstance(message, Message) for message in history):
             raise ConfigError("history is a list of Message, such as an earlier result's messages.")
-        return self.job_from([*history, Message(USER, text, images=images)], len(history))
+        job = self.job_from([*history, asked := Message(USER, text, images=images)], len(history))
+        job.input = {"task": plain(asked), "history": plain(history)}
+        return job
 
     def job_from(self, messages: list[Message], task: int) -> Job:
         self.check(images=any(message.images for message in messages))
@@ -59,7 +61,5 @@ class Conversation(Member, Runnable[Task, T]):
             await self.converse(scope, result, task)
 
         mark = fingerprint([(message.speaker, message.text, message.images) for message in messages])
-        stored = {"task": plain(messages[task]), "history": plain(messages[:task])}
-        return Job(
-            self.name, self.of, mark, body, messages[task].text, stored, self.models, self.edges(), self.max_depth
-        )
+        title = messages[task].text
+        return Job(self.name, self.of, mark, body, title, None, self.models, self.edges(), self.max_depth)

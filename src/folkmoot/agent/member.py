@@ -33,8 +33,8 @@ class Aside:
 class Turn:
     """What a member is given. `messages[task]` is the task, and any before it are history.
 
-    The chat's rules add `notes` to the instructions, a `cue` after the messages, `tools` and `asides`. The turn's tool
-    calls that succeeded are left in `calls`, on a replay too.
+    The chat adds a `role` and `notes` to the instructions, a `cue` after the messages, `tools` and `asides`. The turn's
+    tool calls that succeeded are left in `calls`, on a replay too.
     """
 
     scope: Scope
@@ -42,12 +42,14 @@ class Turn:
     messages: Sequence[Message]
     task: int
     in_group: bool = True
+    role: str = ""
     notes: list[str] = field(default_factory=list)
     cue: str = ""
     tools: list[Tool] = field(default_factory=list)
     asides: list[Aside] = field(default_factory=list)
     calls: list[tuple[Tool, str]] = field(default_factory=list)
     heard: dict[str, str] = field(default_factory=dict)  # the asides that it gave
+    reply: str = ""  # an agent's whole final text, of which a typed message keeps only the JSON
 
 
 Seat = Callable[[Turn], Awaitable[Message]]
@@ -75,6 +77,11 @@ class Member(ABC):
     def models(self) -> Sequence[Model]:
         """Every model that it may call, to be checked before the run spends anything."""
         return ()
+
+    @property
+    def schema(self) -> dict[str, Any] | None:
+        """The JSON Schema of its messages, where that is known."""
+        return None
 
     def check(self, *, images: bool) -> None:  # noqa: B027
         """Refuse what its models can't do."""

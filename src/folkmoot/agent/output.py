@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from folkmoot.agent.member import Aside
 from folkmoot.agent.reading import json_values
 from folkmoot.errors import ConfigError
+from folkmoot.events import Recorded
+from folkmoot.journal.faults import describe
+from folkmoot.journal.scope import Scope
 from folkmoot.values import explain
 
 if TYPE_CHECKING:
@@ -27,6 +31,16 @@ def schema_of(adapter: TypeAdapter[Any]) -> dict[str, Any]:
             return False
 
     return adapter.json_schema(schema_generator=Untitled)
+
+
+def validate(adapter: TypeAdapter[Any], source: str) -> Any:
+    """Whatever a validator raises, the model's JSON is what is wrong. The `ValueError` says how."""
+    from pydantic import ValidationError
+
+    try:
+        return adapter.validate_json(source)
+    except Exception as error:
+        raise ValueError(explain(error) if isinstance(error, ValidationError) else describe(error)) from None
 
 
 class Output:
@@ -58,18 +72,27 @@ class Output:
 
     def parse(self, text: str, asides: Sequence[Aside] = ()) -> tuple[Any, str, dict[str, str]]:
         """The value, its JSON and the asides. Raises `ValueError` with what to tell the model."""
-        from pydantic import ValidationError
-
         problems = []
         for value, beside in islice(self._candidates(text, asides), _MOST_CANDIDATES):
             source = json.dumps(value, ensure_ascii=False)
             try:
-                data = self._adapter.validate_json(source)
-            except ValidationError as error:
-                problems.append(explain(error))
+                data = validate(self._adapter, source)
+            except ValueError as error:
+                problems.append(str(error))
             else:
                 return data, source, {one.key: str(beside[key]) for one in asides if (key := one.key.lower()) in beside}
         raise ValueError(problems[0] if len(problems) > 1 else "it holds no valid JSON")
+
+    def settle(self, scope: Scope, data: Any, source: str) -> Any:
+        """`data`, or what it was the first time. A default such as a new id or the time would differ on replay."""
+        step = scope.at("output")
+        if earlier := scope.journal.find(Recorded, step):
+            return validate(self._adapter, json.dumps(earlier.value))
+        with suppress(ValueError):  # a type that doesn't survive the round trip is parsed afresh
+            filled = json.loads(self._adapter.dump_json(data, round_trip=True, by_alias=True, warnings=False))
+            if filled != json.loads(source) and validate(self._adapter, json.dumps(filled)) == data:
+                scope.journal.add(Recorded(step, "output", "", filled))
+        return data
 
     def _candidates(self, text: str, asides: Sequence[Aside]) -> Iterator[tuple[Any, dict[str, Any]]]:
         for value in json_values(text):

@@ -6,18 +6,33 @@ import json
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 _THINKING = re.compile(r"(?<!`)<(/?)think(?:ing)?>", re.IGNORECASE)
 _OPENER = re.compile(r"[{\[]")
+_BROKEN = re.compile(r'[\[\s]{0,20}\{\s*"')
 _MOST_FALSE_STARTS = 64
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, and Korean joins particles to them.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
+def answer_of(text: str) -> str:
+    """A reply less the reasoning that opens it. A tag anywhere else is something that the model is talking about."""
+    text = text.strip()
+    opens = _THINKING.match(text)
+    for tag in _THINKING.finditer(text):
+        if tag[1] and opens:
+            return text[tag.end() :].strip()
+        if not opens:  # some templates write the opening tag themselves, and the reply has only a closing line
+            ends_line = "\n" in (text[tag.start() - 1], text[tag.end() : tag.end() + 1])
+            return text[tag.end() :].strip() if tag[1] and ends_line and "```" not in text[: tag.start()] else text
+    return "" if opens else text
+
+
 def without_thinking(text: str) -> str:
-    """Drop `<think>` blocks. A lone closing tag ends one that began with the text; a lone opening one never ends."""
+    """Drop every `<think>` block. A lone closing tag ends one that began with the text; a lone opener never ends."""
     kept: list[str] = []
     start: int | None = 0
     for tag in _THINKING.finditer(text):
@@ -32,22 +47,23 @@ def without_thinking(text: str) -> str:
 
 
 def json_values(text: str) -> Iterator[Any]:
-    """The whole text as JSON, or else each outermost object or array in it, whatever fences and prose surround them."""
+    """The JSON in a reply, likeliest first: all of it, a fenced block, then objects and arrays in prose by length."""
     decoder = json.JSONDecoder(strict=False)  # models put raw line ends in strings
-    bare = text.strip()
-    if bare.startswith("```"):
-        bare = bare.partition("\n")[2].partition("```")[0]
-    try:
-        yield decoder.decode(bare)
-    except (ValueError, RecursionError):
-        position, false_starts = 0, 0
-        while false_starts < _MOST_FALSE_STARTS and (opener := _OPENER.search(text, position)):
-            try:
-                value, position = decoder.raw_decode(text, opener.start())
-                yield value
-            except (ValueError, RecursionError) as error:
-                position = max(getattr(error, "pos", 0), opener.end())
-                false_starts += 1
+    fenced = [block.partition("\n")[2] for block in text.split("```")[1::2]]
+    for whole in (text, *fenced[:_MOST_FALSE_STARTS]):
+        with suppress(ValueError, RecursionError):
+            yield decoder.decode(whole)
+    found, position, false_starts = [], 0, 0
+    while false_starts < _MOST_FALSE_STARTS and (opener := _OPENER.search(text, position)):
+        try:
+            value, position = decoder.raw_decode(text, opener.start())
+            found.append((position - opener.start(), value))
+        except (ValueError, RecursionError) as error:
+            if _BROKEN.match(text, opener.start()):  # what follows is its parts, and none of them is the answer
+                break
+            position = max(getattr(error, "pos", 0), opener.end())
+            false_starts += 1
+    yield from (value for _, value in sorted(found, key=lambda one: -one[0]))
 
 
 def _joins(character: str) -> bool:

@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from folkmoot.agent.conversation import Conversation
-from folkmoot.agent.output import schema_of
+from folkmoot.agent.output import schema_of, validate
 from folkmoot.errors import ConfigError, RunFailed
 from folkmoot.journal.scope import Scope, is_context
 from folkmoot.models.wire import ToolSpec, wire_name
-from folkmoot.values import explain, hints_of, name_of
+from folkmoot.values import hints_of, name_of
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -63,7 +63,11 @@ class FunctionTool(Tool, Generic[P, T]):
 
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._signature = inspect.signature(function)
+        signature, bound = inspect.signature(function), getattr(function, "keywords", {})
+        # What functools.partial has bound, such as a key, is neither shown to the model nor open to it.
+        self._signature = signature.replace(
+            parameters=[p for p in signature.parameters.values() if p.name not in bound]
+        )
         hints = hints_of(function)
         self._context_names = [name for name in self._signature.parameters if is_context(hints.get(name))]
         self._adapter, schema = self._validator(hints)
@@ -106,12 +110,7 @@ class FunctionTool(Tool, Generic[P, T]):
             ) from None
 
     def read(self, arguments: str) -> dict[str, Any]:
-        from pydantic import ValidationError
-
-        try:
-            return dict(self._adapter.validate_json(arguments))
-        except ValidationError as error:
-            raise ValueError(explain(error)) from None
+        return dict(validate(self._adapter, arguments))
 
     async def call(self, scope: Scope, arguments: dict[str, Any]) -> Any:
         bound = self._signature.bind_partial()

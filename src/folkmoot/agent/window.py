@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
-from folkmoot.agent.reading import without_thinking
+from folkmoot.agent.reading import answer_of
 from folkmoot.errors import ModelError
 from folkmoot.events import Trimmed
 from folkmoot.journal.gate import Called, call_model, count_tokens, is_answered
@@ -153,7 +153,7 @@ class _Cutter:
                 prompt = Prompt(
                     _SUMMARIZE.format(words=min(size // 8, 600)), [Item("user", f"{note}\n\n{batch}".strip())]
                 )
-                summary = without_thinking((await consult(scope, self.agent, self.model, prompt)).item.text).strip()
+                summary = answer_of((await consult(scope, self.agent, self.model, prompt)).item.text)
                 note = clip(f"(In place of earlier messages, a summary: {summary})", size)
             return note
 

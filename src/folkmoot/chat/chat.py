@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, Literal
 
 from folkmoot.agent.agent import Agent
 from folkmoot.agent.conversation import Conversation
-from folkmoot.agent.member import FunctionMember, Member, Seat, Turn
+from folkmoot.agent.member import FunctionMember, Member, Seat, Turn, aside_note
 from folkmoot.chat.floor import Floor
 from folkmoot.chat.memory import Memory
 from folkmoot.chat.names import fold
@@ -16,7 +17,8 @@ from folkmoot.chat.rules import Condition, Rule, Speaker
 from folkmoot.chat.transitions import Edges, Transitions, member_name
 from folkmoot.errors import ConfigError, require_count, suggest
 from folkmoot.journal.gate import require
-from folkmoot.journal.launch import MAX_DEPTH, Options, launch
+from folkmoot.journal.job import MAX_DEPTH, Options
+from folkmoot.journal.launch import launch
 from folkmoot.journal.scope import Scope
 from folkmoot.messages import Message
 from folkmoot.models import Model
@@ -35,6 +37,7 @@ class Chat(Conversation[Any]):
     """Members who share one history and take turns, until a stop condition or a limit ends it."""
 
     of = "chat"
+    outer_notes: Sequence[str] = ()  # what a chat that it is a member of has told it
 
     def __init__(
         self,
@@ -86,7 +89,8 @@ class Chat(Conversation[Any]):
 
     def _check_opening(self) -> None:
         if self.opening == "in_turn":
-            self.transitions.require_reachable([self.first] if self.first else list(self.members))
+            openers = [self.first] if self.first else list(self.members)
+            self.transitions.require_reachable(openers[:1] if self.speaker.opens_in_order else openers)
         elif self.turn_limit < len(self.drafters):
             raise ConfigError(f"A parallel opening takes {len(self.drafters)} turns. Raise max_turns to at least that.")
 
@@ -128,7 +132,12 @@ class Chat(Conversation[Any]):
         """As a member of another chat, it holds a discussion of its own each turn, and speaks the outcome."""
 
         async def speak(turn: Turn) -> Message:
-            output = (await launch(self.job_from(list(turn.messages), turn.task), Options())).output
+            briefed = copy(self)
+            asked = [
+                aside_note(aside) for aside in turn.asides if aside.key != "NEXT"
+            ]  # its members nominate their own
+            briefed.outer_notes = [*turn.notes, turn.cue, *asked]
+            output = (await launch(briefed.job_from(list(turn.messages), turn.task), Options())).output
             return Message(self.name, as_text(output), None if isinstance(output, str) else output)
 
         return speak

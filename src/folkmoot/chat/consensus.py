@@ -7,17 +7,17 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 from folkmoot.agent.member import Aside, Turn
 from folkmoot.chat.floor import Floor
 from folkmoot.chat.names import fold
 from folkmoot.chat.rules import Condition
-from folkmoot.errors import ConfigError
+from folkmoot.errors import ConfigError, suggest
 from folkmoot.journal.scope import Scope
 from folkmoot.messages import Message, clip
 from folkmoot.result import Agreement, Stop
-from folkmoot.values import fingerprint
 
 if TYPE_CHECKING:
     from folkmoot.chat.chat import Chat
@@ -42,9 +42,16 @@ def read_vote(text: str) -> str | None:
     return None if vote == "agree" and "".join(rest).strip() else vote
 
 
-def _comparable(value: Any) -> str:
-    """The same for answers that differ only in letter case, spacing or a full stop."""
-    return fingerprint(" ".join(value.casefold().split()).rstrip(".。") if isinstance(value, str) else value)
+def _comparable(value: Any) -> Any:
+    """Equal for answers that differ only in letter case, spacing or a full stop."""
+    return " ".join(value.casefold().split()).rstrip(".。") if isinstance(value, str) else value
+
+
+def _fields(schema: dict[str, Any] | None) -> list[str] | None:
+    """The names of a message's fields, or None if we can't tell."""
+    if schema and "properties" in schema:
+        return list(schema["properties"])
+    return [] if schema == {"type": "string"} else None
 
 
 @dataclass(eq=False)
@@ -80,14 +87,16 @@ class Matching(_Quorum):
 
     def check(self, chat: Chat) -> None:
         super().check(chat)
-        if not (callable(self.key) or isinstance(self.key, str)):
-            raise ConfigError(f"A consensus key is a function of a message, or a field's name, not {self.key!r}.")
-        if isinstance(self.key, str) and self.key != "text":
-            typed = [name for name in chat.drafters if getattr(chat.members[name], "output", None) is not str]
-            if len(typed) < self.needed(chat):
+        key = self.key
+        if not (callable(key) or isinstance(key, str)) or iscoroutinefunction(key):
+            raise ConfigError(f"A consensus key is a sync function of a message, or a field's name, not {key!r}.")
+        if isinstance(key, str) and key != "text":
+            schemas = [chat.members[name].schema for name in chat.drafters]
+            fields = [_fields(schema) for schema in schemas]
+            if sum(names is None or key in names for names in fields) < self.needed(chat):
                 raise ConfigError(
-                    f'This quorum can never be met: too few members have an output type with a "{self.key}" field. '
-                    'Give them one, or use key="text".'
+                    f'This quorum can never be met: too few members have an output type with the field "{key}". '
+                    + suggest(key, ["text", *(name for names in fields for name in names or ())])
                 )
 
     def _answer(self, floor: Floor, message: Message) -> Any:
@@ -100,12 +109,13 @@ class Matching(_Quorum):
     def hear(self, floor: Floor, turn: Turn, message: Message) -> None:
         if not turn.member.has_a_say:
             return
-        latest: dict[str, tuple[str, Any, Message]] = floor.state.setdefault(self, {})
+        latest: dict[str, tuple[int, Any, Message]] = floor.state.setdefault(self, {})  # camp, answer and message
         latest.pop(message.speaker, None)
         if (answer := self._answer(floor, message)) is None or answer == "":
             turn.scope.notice("abstention", f'"{message.speaker}" gave no answer to compare, and so abstains.')
         else:
-            latest[message.speaker] = _comparable(answer), answer, message
+            alike = (camp for camp, other, _ in latest.values() if _comparable(other) == _comparable(answer))
+            latest[message.speaker] = next(alike, floor.turns), answer, message
         camps = defaultdict(list)
         for name in floor.chat.members:
             if name in latest:

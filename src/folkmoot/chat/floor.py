@@ -111,7 +111,8 @@ class Floor:
         turn = Turn(self.scope.labelled(number), self.chat.members[pick.name], self.messages, self.task, cue=pick.cue)
         self.scope.journal.add_once(TurnStarted(turn.scope.step, pick.name, pick.why))
         others = [name for name in list(self.chat.members)[:_MOST_NAMES_TOLD] if name != pick.name]
-        turn.notes.append(
+        turn.notes += self.chat.outer_notes
+        turn.role = (
             f"You are {pick.name}, in a group chat with {', '.join(others) or 'the user'}. "
             "Their messages start with their names. Write only your own next message."
         )
@@ -141,5 +142,5 @@ class Floor:
             return message.data
         text = message.text
         for rule in self.chat.rules:
-            text = rule.strip(text)
+            text = rule.strip(self, message.speaker, text)
         return text

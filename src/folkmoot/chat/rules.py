@@ -37,7 +37,7 @@ class Rule:
     def hear(self, floor: Floor, turn: Turn, message: Message) -> None:
         """After a turn, once its message is in the transcript."""
 
-    def strip(self, text: str) -> str:
+    def strip(self, floor: Floor, speaker: str, text: str) -> str:
         """`text` without anything that was meant for this rule and not for the reader of the output."""
         return text
 
@@ -56,6 +56,7 @@ class Speaker(Rule, ABC):
     """
 
     leads = False
+    opens_in_order = False  # whether the first member always opens
 
     def models(self, chat: Chat) -> Sequence[Model]:
         return ()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from folkmoot.agent.member import Turn
+from folkmoot.agent.member import Aside, Turn
 from folkmoot.agent.reading import find_word
 from folkmoot.chat.floor import Floor
 from folkmoot.chat.rules import Condition, Pick
@@ -42,7 +43,13 @@ class Says(Condition):
         floor.state[self] = _Heard()
 
     def brief(self, floor: Floor, turn: Turn) -> None:
-        if turn.member.name == self._only(floor.chat) and self.word not in getattr(turn.member, "instructions", ""):
+        member, only = turn.member, self._only(floor.chat)
+        is_named, knows = member.name == only, self.word in getattr(member, "instructions", "")
+        if (schema := member.schema) and schema != {"type": "string"}:  # JSON leaves no room for a closing word
+            if (is_named or (knows and only is None)) and self.word not in json.dumps(schema, ensure_ascii=False):
+                meaning = f"{self.word} when the task is done, and only then"
+                turn.asides.append(Aside("STATUS", meaning, ("continue", self.word)))
+        elif is_named and not knows:
             turn.notes.append(f"When the task is done, and only then, end your message with {self.word}.")
 
     def hear(self, floor: Floor, turn: Turn, message: Message) -> None:
@@ -54,7 +61,7 @@ class Says(Condition):
                 heard.sayers[sayer] = None
         if not turn.member.has_a_say or self._only(floor.chat) not in (None, message.speaker):
             return
-        if not any(find_word(message.text, self.word)):
+        if not any(find_word(message.text if message.data is None else turn.reply or message.text, self.word)):
             return
         runners = [name for name, member in floor.chat.members.items() if member.has_work_in(message)]
         if runner := next((name for name in runners if name in floor.candidates()), None):
@@ -71,12 +78,18 @@ class Says(Condition):
         sayer = next(reversed(floor.state[self].sayers), None)
         return Stop("done", sayer) if sayer else None
 
-    def strip(self, text: str) -> str:
-        """Take the word out, with the emphasis and punctuation that belong to it."""
-        pieces, position = [], 0
-        for start, end in find_word(text, self.word):
-            pieces.append(text[position:start].rstrip(_OPENING_MARKS).rstrip(" "))
-            position = end
-            while position < len(text) and text[position] in _CLOSING_MARKS:
-                position += 1
-        return "".join([*pieces, text[position:]]).strip()
+    def strip(self, floor: Floor, speaker: str, text: str) -> str:
+        return without_word(text, self.word) if self._only(floor.chat) in (None, speaker) else text
+
+
+def without_word(text: str, word: str) -> str:
+    """Take `word`, with its emphasis, off either end or a line of its own. Elsewhere it is part of what is said."""
+    marks = _OPENING_MARKS + _CLOSING_MARKS + " \r"
+    text = "\n".join(line for line in text.split("\n") if line.strip(marks) != word).strip()
+    if spans := list(find_word(text, word)):
+        (start, end), (last_start, last_end) = spans[0], spans[-1]
+        if not text[last_end:].strip(marks):
+            return text[:last_start].rstrip(_OPENING_MARKS).rstrip()
+        if not text[:start].strip(marks):
+            return text[end:].lstrip(_CLOSING_MARKS).lstrip()
+    return text

@@ -70,6 +70,8 @@ class Auto(Speaker):
 class Nominate(Auto):
     """Each speaker names the next, at no extra call. Without a usable name, `Auto` chooses for that turn."""
 
+    opens_in_order = True
+
     def brief(self, floor: Floor, turn: Turn) -> None:
         followers = floor.chat.transitions.followers(turn.member.name)
         if len(followers) > 1 and turn.member.has_a_say:
@@ -89,6 +91,8 @@ class Nominate(Auto):
 
 class Handoff(Speaker):
     """A member keeps the floor until it passes it on with a tool call."""
+
+    opens_in_order = True
 
     def needs_tools(self, chat: Chat, member: str) -> bool:
         return bool(set(chat.transitions.followers(member)) - {member})

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from folkmoot.agent.member import Turn
 from folkmoot.agent.output import Output
-from folkmoot.agent.reading import without_thinking
+from folkmoot.agent.reading import answer_of
 from folkmoot.agent.window import consult
 from folkmoot.chat.floor import Floor
 from folkmoot.chat.names import fold, named_in
@@ -151,7 +151,7 @@ class Supervisor(Speaker):
         prompt.instructions = "\n\n".join(filter(None, notes))
         prompt.output = schema
         prompt.add(reply := (await consult(scope, SUPERVISOR, self.models(chat)[0], prompt)).item)
-        return without_thinking(reply.text).strip()
+        return answer_of(reply.text)
 
     def _answer(self, floor: Floor, text: str) -> None:
         floor.enter(f"answer{floor.turns}", Message(SUPERVISOR, text))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from inspect import iscoroutinefunction
 from typing import Any
 
 from folkmoot.errors import ConfigError, quoted, suggest
@@ -44,9 +45,11 @@ class Transitions:
             row = table[member_name(source, self._order, where)] = {}
             for target, predicate in targets.items():
                 name = member_name(target, self._order, where)
-                if not (predicate is None or predicate is True or callable(predicate)):
+                if not (predicate is None or predicate is True or callable(predicate)) or iscoroutinefunction(
+                    predicate
+                ):
                     raise ConfigError(
-                        f'In {where}, the edge to "{name}" needs a function of the last message, or None.'
+                        f'In {where}, the edge to "{name}" needs a sync function of the last message, or None.'
                     )
                 row[name] = None if predicate is True else predicate
         return table
@@ -82,5 +85,5 @@ class Transitions:
         if unreached := [name for name in self._order if name not in reached]:
             raise ConfigError(
                 f"{quoted(unreached)} can never speak: no transition leads there from {quoted(openers)}. "
-                "Add one, or take them out of the chat."
+                "Add one, name another member in first, or take them out of the chat."
             )

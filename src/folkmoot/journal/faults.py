@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from folkmoot.values import plain
@@ -12,36 +13,45 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
 
 
+def _is_simple(value: Any) -> bool:
+    return all(map(_is_simple, value)) if isinstance(value, list) else isinstance(value, str | int | float | None)
+
+
 def dump_error(error: BaseException, redact: Callable[[str], str]) -> dict[str, Any]:
-    """Its classes, its text, and those of its arguments and attributes that are simple values."""
+    """Its classes, its text, its arguments, and those of its attributes that are simple values."""
 
     def keep(value: Any) -> Any:
-        return redact(value) if isinstance(value, str) else plain(value)
+        return [*map(keep, value)] if isinstance(value, list) else redact(value) if isinstance(value, str) else value
 
-    simple = (str, int, float, type(None))
+    args = [*error.args, error.filename] if isinstance(error, OSError) and error.filename else [*error.args]
     return {
         "types": [f"{cls.__module__}:{cls.__qualname__}" for cls in type(error).__mro__ if issubclass(cls, Exception)],
         "text": redact(str(error)),
-        "args": [keep(arg) for arg in error.args],
-        "attributes": {name: keep(value) for name, value in vars(error).items() if isinstance(value, simple)},
+        "args": keep(plain(args)),
+        "attributes": {name: keep(value) for name, value in vars(error).items() if _is_simple(value)},
         "cause": error.__cause__ and dump_error(error.__cause__, redact),
     }
 
 
-def load_error(stored: dict[str, Any]) -> Exception:
-    """Rebuild it as the nearest class that this process has loaded. Nothing is imported, and no `__init__` runs."""
+def rebuild_error(stored: dict[str, Any]) -> Exception | None:
+    """It again, as the nearest class that this process has loaded, or None if that would not read the same.
+
+    Nothing is imported, and no `__init__` runs.
+    """
     loaded = {f"{cls.__module__}:{cls.__qualname__}": cls for cls in _subclasses(Exception)}
     cls = next((loaded[name] for name in stored["types"] if name in loaded), Exception)
-    try:
-        error = cls.__new__(cls)
-    except TypeError:  # a class that can't be made without its arguments
-        error = Exception()
-    error.args = tuple(stored["args"])
-    vars(error).update(stored["attributes"])
-    if str(error) != stored["text"]:
-        error.args = (stored["text"],)
-    error.__cause__ = stored["cause"] and load_error(stored["cause"])
-    return error
+    for args in (stored["args"], [stored["text"]]):
+        with suppress(TypeError, AttributeError):  # a class that needs more than we stored
+            error = cls.__new__(cls, *args)
+            vars(error).update(stored["attributes"])
+            if str(error) == stored["text"]:
+                error.__cause__ = stored["cause"] and load_error(stored["cause"])
+                return error
+    return None
+
+
+def load_error(stored: dict[str, Any]) -> Exception:
+    return rebuild_error(stored) or Exception(stored["text"])
 
 
 def _subclasses(cls: type[Exception]) -> Iterator[type[Exception]]:

@@ -200,7 +200,7 @@ class _Call:
         except BaseException as error:
             if isinstance(error, ModelError):
                 error.args = (journal.redact(f'"{self.agent}" got no answer from {model.name}. {error}'),)
-                error.__cause__, error.__suppress_context__ = None, True  # the SDK's own error may hold the key
+                error.__cause__ = error.__context__ = None  # the SDK's own error may hold the key
             ended.error = journal.redact(describe(error))
             ended.text, ended.tool_calls, ended.native = "", (), None
             raise
@@ -208,11 +208,13 @@ class _Call:
             hold.settle(spend(ended.tokens, ended.usd))
             journal.add(ended)
         await journal.commit()
-        if self._is_metered and (billed := sum(ended.tokens[:2])) > (reserved := sum(plan.worst[:2])):
+        billed, reserved = ended.tokens, plan.worst
+        too_many = billed.input + billed.output > reserved.input + reserved.output or billed.output > reserved.output
+        if self._is_metered and (too_many or (ended.usd or 0) > (plan.usd or 0) + 1e-9):
             raise BudgetExceeded(
-                f'{model.name} billed {billed:,} tokens for a call by "{self.agent}" that should have taken at most '
-                f"{reserved:,}, so the budget can't be kept. Its server ignores the output cap or adds to the prompt: "
-                "check the model's profile, then resume.",
+                f'{model.name} billed {billed.input:,} tokens in and {billed.output:,} out for "{self.agent}", '
+                f"where it should have been at most {reserved.input:,} and {reserved.output:,}, so the budget "
+                "can't be kept. Its server ignores the output cap or adds to the prompt: check its profile and resume.",
                 "tokens",
             )
 

@@ -6,6 +6,7 @@ guess that the old owner is dead costs that owner its run but never corrupts the
 
 from __future__ import annotations
 
+import asyncio
 import json
 import os
 import secrets
@@ -35,13 +36,19 @@ async def create(store: Store, run_id: str, name: str, task: str, attempt: int =
 
 async def acquire(store: Store, run_id: str, name: str, task: str, attempt: int = 0) -> RunInfo:
     """Create the run or take it over. A higher `attempt` of the same job takes it even from a live owner."""
+    patience = 10
     while not (lease := await create(store, run_id, name, task, attempt)):
         if not (run := await store.find(run_id)):
             continue  # pruned just now
         owner = json.loads(run.owner)
         if is_live(run) and not 0 < owner["attempt"] < attempt:
+            is_ours = owner["process"] == _PROCESS and owner["pid"] == os.getpid()
+            if is_ours and (patience := patience - 1):  # a stream that was just abandoned takes a moment to close
+                await asyncio.sleep(0.05)
+                continue
+            writer = "this process" if is_ours else f"process {owner['pid']} on {owner['host']}"
             raise RunLocked(
-                f'The run "{run_id}" is being written by process {owner["pid"]} on {owner["host"]}. '
+                f'The run "{run_id}" is being written by {writer}. '
                 "Wait for it to finish, cancel it, or use another run id."
             )
         if lease := await store.claim(run, _owner(attempt), expiry()):

@@ -24,7 +24,7 @@ from folkmoot.events import (
 )
 from folkmoot.journal.codec import Codec, blobs_in
 from folkmoot.messages import Image, Message
-from folkmoot.result import Question, Result, Stop
+from folkmoot.result import UNFINISHED, Question, Result, Stop
 from folkmoot.store import RunInfo, Store
 from folkmoot.usage import Tokens, Usage
 
@@ -160,7 +160,8 @@ class Log:
         """The run as stored, with values as plain JSON. One that has no ending reads as cancelled."""
         ended = self.ended or RunEnded("", "cancelled")
         stop = Stop(ended.reason, ended.by)
-        return Result(ended.output, self.messages(), stop, self.usage(), self.info.id, self.pending(), ended.agreement)
+        pending = self.pending() if ended.reason in UNFINISHED else []
+        return Result(ended.output, self.messages(), stop, self.usage(), self.info.id, pending, ended.agreement)
 
 
 def message_from(stored: dict[str, Any]) -> Message:

@@ -13,7 +13,8 @@ from folkmoot import loops
 from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError, suggest
 from folkmoot.events import Event, Finished
-from folkmoot.journal.launch import Job, Options, launch
+from folkmoot.journal.job import Job, Options
+from folkmoot.journal.launch import launch
 from folkmoot.journal.questions import terminal_asker
 from folkmoot.journal.scope import current
 from folkmoot.messages import Message

@@ -12,9 +12,9 @@ from folkmoot.errors import ConfigError, require_count, suggest
 from folkmoot.events import Forked
 from folkmoot.journal import lease
 from folkmoot.journal.codec import Codec, blobs_in
-from folkmoot.journal.launch import UNFINISHED, check_run_id, new_run_id
+from folkmoot.journal.job import check_run_id, new_run_id
 from folkmoot.journal.log import Log
-from folkmoot.result import Result
+from folkmoot.result import UNFINISHED, Result
 from folkmoot.store import RunInfo, Store, StoreSpec, open_store
 from folkmoot.usage import Usage
 
@@ -36,18 +36,31 @@ async def read_run(store: Store, run_id: str) -> Log:
     return log
 
 
-async def fork_run(store: Store, run_id: str, at: int, new_id: str | None = None) -> str:
+def _entries_to_copy(log: Log, at: int | None, before: str | None) -> int:
+    if (at is None) == (before is None):
+        raise ConfigError("Say where to fork: either at a turn, or before a step.")
+    if at is None:
+        if not (before and log.under(before)):
+            raise ConfigError(f'The run "{log.info.id}" has no step "{before}". Use the one that its error names.')
+        return log.under(before)[0].seq - 1
     require_count("The turn to fork at", at, least=0)
-    check_run_id(new_id := new_run_id() if new_id is None else new_id)
-    log = await read_run(store, run_id)
     turns = [said for said in log.said() if said.turn]
     if at > len(turns):
-        raise ConfigError(f'The run "{run_id}" has {len(turns)} turns, so fork it at 0 to {len(turns)}.')
-    rows = (await store.read(log.info))[: turns[at - 1].seq if at else 1]
+        raise ConfigError(f'The run "{log.info.id}" has {len(turns)} turns, so fork it at 0 to {len(turns)}.')
+    return turns[at - 1].seq if at else 1
+
+
+async def fork_run(
+    store: Store, run_id: str, at: int | None, new_id: str | None = None, *, before: str | None = None
+) -> str:
+    check_run_id(new_id := new_run_id() if new_id is None else new_id)
+    log = await read_run(store, run_id)
+    rows = (await store.read(log.info))[: _entries_to_copy(log, at, before)]
+    turn = sum(1 for said in log.said() if said.turn and said.seq <= len(rows))
     blobs = {digest: await store.blob(log.info, digest) for row in rows for digest in blobs_in(row)}
     if not (copy := await lease.create(store, new_id, log.info.name, log.info.task)):
         raise ConfigError(f'There is already a run "{new_id}". Choose another id for the fork.')
-    forked = Codec().encode(Forked("", run_id, at, at=time.time(), seq=len(rows) + 1))
+    forked = Codec().encode(Forked("", run_id, turn, at=time.time(), seq=len(rows) + 1))
     await store.append(copy, [*rows, forked], blobs)
     await store.update(copy, "ready", Usage(), 0)
     return new_id
@@ -86,9 +99,19 @@ def load(run_id: str, *, store: StoreSpec = None) -> Result[Any]:
     return on_store(store, lambda opened: read_run(opened, run_id)).result()
 
 
-def fork(run_id: str, *, at: int, store: StoreSpec = None, new_run_id: str | None = None) -> str:
-    """Copy a run up to the end of turn `at`, and return the copy's id. Running that id pays only for what follows."""
-    return on_store(store, lambda opened: fork_run(opened, run_id, at, new_run_id))
+def fork(
+    run_id: str,
+    *,
+    at: int | None = None,
+    before: str | None = None,
+    store: StoreSpec = None,
+    new_run_id: str | None = None,
+) -> str:
+    """Copy a run up to the end of turn `at`, or up to the step `before`, and return the copy's id.
+
+    Running that id pays only for what follows.
+    """
+    return on_store(store, lambda opened: fork_run(opened, run_id, at, new_run_id, before=before))
 
 
 def cancel(run_id: str, *, store: StoreSpec = None) -> bool:

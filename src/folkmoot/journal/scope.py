@@ -1,7 +1,7 @@
 """A place in a run's call tree. It hands out the ids by which a replay finds each step's record.
 
 An id must not depend on timing. The task that owns a scope numbers its calls as it makes them. Any other task's calls
-are keyed by name, fingerprint and occurrence instead.
+are keyed by what they ask instead: see `branches`.
 """
 
 from __future__ import annotations
@@ -9,19 +9,20 @@ from __future__ import annotations
 import asyncio
 import inspect
 import threading
-from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar, get_origin
+from types import UnionType
+from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
 
 from folkmoot import loops
 from folkmoot.budget import Account
 from folkmoot.errors import BudgetExceeded, InputNeeded, ReplayMismatch, RunFailed, StoreError
 from folkmoot.events import Caught, Notice, Recorded, Said, within
 from folkmoot.journal import tracing
-from folkmoot.journal.faults import dump_error, load_error
+from folkmoot.journal.branches import previous
+from folkmoot.journal.faults import dump_error, rebuild_error
 from folkmoot.journal.writer import Journal
 from folkmoot.messages import Message
 from folkmoot.values import fingerprint, plain
@@ -46,7 +47,10 @@ class Context(Generic[T]):
 
 
 def is_context(annotation: Any) -> bool:
-    return (get_origin(annotation) or annotation) is Context
+    origin = get_origin(annotation)
+    if origin in (Annotated, Union, UnionType):  # were `Context | None` missed, a model could fill it in
+        return any(map(is_context, get_args(annotation)))
+    return (origin or annotation) is Context
 
 
 def _caller() -> object:
@@ -65,9 +69,8 @@ class Scope:
         self._caller = _caller()
         self._owner: object = None
         self._position = 0
-        self._occurrences: Counter[str] | None = None
         self._running: dict[asyncio.Future[None], asyncio.Task[Any]] = {}  # a child's end, and its task
-        self._failures: list[tuple[Scope, Exception]] = []
+        self._failures: dict[object, list[tuple[Scope, Exception]]] = {}  # by the child's caller
         self._closed = False
 
     def at(self, label: str | int) -> str:
@@ -86,10 +89,7 @@ class Scope:
         if caller is self._owner:
             self._position += 1
             return self.at(self._position - 1)
-        key = fingerprint(name, mark)
-        self._occurrences = self._occurrences or Counter()
-        self._occurrences[key] += 1
-        return self.at(f"k{key}-{self._occurrences[key]}")
+        return self.journal.branches.claim(self.at(f"k{fingerprint(name, mark)}"))
 
     def child(self, name: str = "", mark: str = "") -> Scope:
         return Scope(self.journal, self.next_step(name, mark), self, mark)
@@ -105,7 +105,7 @@ class Scope:
         task, parent = asyncio.current_task(), self._parent
         assert task
         self._owner = task
-        token, ended = current.set(self), self.journal.loop.create_future()
+        token, branch, ended = current.set(self), previous.set(""), self.journal.loop.create_future()
         if parent:
             parent._running[ended] = task
         try:
@@ -114,10 +114,11 @@ class Scope:
                     return await self._run(body)
         except Exception as error:
             if parent:
-                parent._failures.append((self, error))
+                parent._failures.setdefault(self._caller, []).append((self, error))
             raise
         finally:
             current.reset(token)
+            previous.reset(branch)
             ended.set_result(None)
             if parent:
                 del parent._running[ended]
@@ -126,7 +127,8 @@ class Scope:
         if (caught := self.journal.find(Caught, self.step)) and caught.error:
             if caught.fingerprint != self._fingerprint:
                 raise self.journal.mismatch(self.step, "a call that failed")
-            raise load_error(caught.error)
+            if error := rebuild_error(caught.error):  # or else let the step raise it again
+                raise error
         try:
             value = await body(self)
         except Exception:
@@ -145,7 +147,8 @@ class Scope:
         return value
 
     def _failures_seen_by(self, caller: object) -> list[tuple[Scope, Exception]]:
-        return [(child, error) for child, error in self._failures if caller in (self._owner, child._caller)]
+        groups = self._failures.values() if caller is self._owner else [self._failures.get(caller, [])]
+        return [failure for group in groups for failure in group]
 
     def _raise_if_halted(self, caller: object) -> None:
         """Code can catch a failure, but not a pause or the end of a budget that was set above it."""
@@ -159,7 +162,7 @@ class Scope:
         """The caller goes on, so it has caught its children's failures. A replay must meet the same ones."""
         self._raise_if_halted(caller)
         for child, error in self._failures_seen_by(caller):
-            self._failures.remove((child, error))
+            self._failures.pop(child._caller, None)
             self.journal.caught[child.step] = error
             if not ((earlier := self.journal.find(Caught, child.step)) and earlier.error):
                 self.journal.add(Caught(child.step, child._fingerprint, dump_error(error, self.journal.redact)))

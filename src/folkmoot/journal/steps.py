@@ -11,7 +11,7 @@ from folkmoot import loops
 from folkmoot.errors import ConfigError, FolkmootError, RunFailed
 from folkmoot.events import Event, RunEnded
 from folkmoot.journal import runnable
-from folkmoot.journal.launch import Job
+from folkmoot.journal.job import Job
 from folkmoot.journal.scope import Scope, is_context
 from folkmoot.result import Result
 from folkmoot.values import Returns, fingerprint, hints_of, name_of
@@ -73,12 +73,13 @@ class Step(Generic[P, T, Called]):
         return [name for name, hint in hints_of(self._function).items() if name != "return" and is_context(hint)]
 
     @functools.cached_property
-    def _own_signature(self) -> inspect.Signature:
+    def __signature__(self) -> inspect.Signature:
+        """As callers see it, a model among them: without the parameters that the run fills in."""
         own = [one for name, one in self._signature.parameters.items() if name not in self._context_names]
         return self._signature.replace(parameters=own)
 
     def job(self, *args: Any, **kwargs: Any) -> Job:
-        given = self._own_signature.bind(*args, **kwargs)
+        given = self.__signature__.bind(*args, **kwargs)
         given.apply_defaults()
         self._returns.adapter  # noqa: B018
         stored: Any = None
@@ -87,14 +88,24 @@ class Step(Generic[P, T, Called]):
             nonlocal stored
             if (ended := scope.journal.find(RunEnded, scope.step)) and ended.reason == "done":
                 stored = ended.output
-            else:
-                await scope.journal.commit()
-                call = self._signature.bind_partial()
-                call.arguments.update(given.arguments, **dict.fromkeys(self._context_names, scope.context()))
-                stored = self._returns.dump(await scope.call(self._function, *call.args, **call.kwargs))
+                try:
+                    result.output = self._returns.load(stored)
+                except ValueError:
+                    raise scope.journal.mismatch(scope.step, f'the return type of "{self.name}"') from None
+                return
+            await scope.journal.commit()
+            call = self._signature.bind_partial()
+            call.arguments.update(given.arguments, **dict.fromkeys(self._context_names, scope.context()))
+            stored = self._returns.dump(await scope.call(self._function, *call.args, **call.kwargs))
             result.output = self._returns.load(stored)
 
-        return Job(self.name, "step", fingerprint(given.arguments), body, output=lambda _: stored)
+        return Job(
+            self.name,
+            "step",
+            fingerprint(given.arguments, getattr(self._function, "__self__", None)),
+            body,
+            output=lambda _: stored,
+        )
 
 
 @overload

@@ -12,10 +12,12 @@ import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from folkmoot.errors import ReplayMismatch
-from folkmoot.events import Event, RunStarted, within
+from folkmoot.events import Answered, Event, Recorded, RunEnded, RunStarted, ToolEnded, within
+from folkmoot.journal.branches import Branches
 from folkmoot.journal.log import Log
 from folkmoot.result import Question
 from folkmoot.store import Row, RunInfo, Store
@@ -45,6 +47,10 @@ class Journal(Log):
         self._writing = asyncio.Lock()
         self._resources: dict[Hashable, Any] = {}
         self._opening = asyncio.Lock()
+
+    @cached_property
+    def branches(self) -> Branches:
+        return Branches(list(self._under))
 
     def add(self, event: Event) -> None:
         event.at, event.seq = round(time.time(), 4), len(self.events) + 1
@@ -103,14 +109,15 @@ class Journal(Log):
 
     def mismatch(self, step: str, what: str) -> ReplayMismatch:
         run_id, first = self.info.id, self.under(step)[0].seq
-        turn = sum(1 for said in self.said() if said.turn and said.seq < first)
-        started = self.find(RunStarted, "")
-        by_cli = started and started.source
-        fork = (
-            f"folkmoot fork {shlex.quote(run_id)} --at {turn}"
-            if by_cli
-            else f"folkmoot.fork({run_id!r}, at={turn}, store=...)"
-        )
+        turns = [said.seq for said in self.said() if said.turn and said.seq < first]
+        # A fork at the last turn would lose any call that finished after it, and repeat that call's effects.
+        since = self.events[turns[-1] if turns else 0 : first - 1]
+        loses_work = any(isinstance(event, RunEnded | ToolEnded | Recorded | Answered) for event in since)
+        option, value = ("before", step) if loses_work else ("at", len(turns))
+        if (started := self.find(RunStarted, "")) and started.source:
+            fork = f"folkmoot fork {shlex.quote(run_id)} --{option} {value}"
+        else:
+            fork = f"folkmoot.fork({run_id!r}, {option}={value!r}, store=...)"
         return ReplayMismatch(
             f'The run "{run_id}" can\'t resume: {what} (step {step}) is not what its journal recorded, so a prompt, '
             f"model or tool, or the code, has changed. Undo the change, or keep what came before it with: {fork}"

@@ -1,0 +1,65 @@
+"""What can be run, and how."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from folkmoot.budget import Budget
+from folkmoot.errors import (
+    ConfigError,
+)
+from folkmoot.journal.scope import Scope
+from folkmoot.journal.writer import Asker, Listener
+from folkmoot.models import Model
+from folkmoot.result import Result
+from folkmoot.store import StoreSpec
+from folkmoot.values import plain
+
+MAX_DEPTH = 10
+
+
+@dataclass(slots=True)
+class Job:
+    """Something to run. `body` fills in the result as it goes, so that a failure still has what came before.
+
+    `fingerprint` covers its arguments. `input` is stored, to resume from. `models` are checked before anything starts.
+    `output` turns the result's output into the JSON that is stored.
+    """
+
+    name: str
+    of: str
+    fingerprint: str
+    body: Callable[[Scope, Result[Any]], Awaitable[None]]
+    title: str = ""
+    input: dict[str, Any] | None = None
+    models: Sequence[Model] = ()
+    edges: dict[str, list[str]] | None = None
+    max_depth: int = MAX_DEPTH
+    output: Callable[[Any], Any] = plain
+
+
+@dataclass(slots=True)
+class Options:
+    """How to run it: the options of `run`, then those for the CLI, server and workers."""
+
+    budget: Budget | None = None
+    store: StoreSpec = None
+    run_id: str | None = None
+    deps: Any = None
+    answers: Mapping[str, str | bool] | None = None
+    listener: Listener | None = None  # called with every event; replies are streamed when there is one
+    ask: Asker | None = None  # gets an answer on the spot, or None to pause
+    source: dict[str, Any] | None = None  # how to load the job again
+    attempt: int = 0
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(6)
+
+
+def check_run_id(run_id: object) -> None:
+    if not (isinstance(run_id, str) and run_id.strip() and run_id.isprintable() and len(run_id) <= 200):
+        raise ConfigError(f"A run id is 1 to 200 printable characters, not {run_id!r}.")
