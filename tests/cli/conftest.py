@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from folkmoot.cli import main
+from tests.support.postgres import postgres as postgres, postgres_url as postgres_url
 
 PAIR = """\
 model: openai:gpt-4o-mini

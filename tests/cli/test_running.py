@@ -287,6 +287,13 @@ def test_a_stores_password_is_not_shown(store, shown):
     assert shown_store(store) == shown
 
 
+def test_a_run_in_postgresql_resumes_by_a_command_with_no_password(cli, pair, postgres, postgres_url, scripted_server):
+    scripted_server()
+    paused = cli("run", pair("max_turns: 2"), "--store", postgres_url, "--max-requests", 1, code=3)
+    assert postgres.password not in paused.output + cli("show", "nothing", "--store", postgres_url, code=2).output
+    assert "Stopped: max_turns" in cli(*offered(paused.stdout), env={"PGPASSWORD": postgres.password}).stdout
+
+
 def test_a_store_that_cannot_be_reached_is_named_without_its_password(cli):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))  # ours, and not listening
