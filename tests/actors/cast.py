@@ -52,7 +52,7 @@ def acting(act):
     return Acting
 
 
-async def until(condition):
-    async with asyncio.timeout(120):
+async def until(condition, seconds=120):
+    async with asyncio.timeout(seconds):
         while not condition():
             await asyncio.sleep(0.01)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
-from functools import cache
 from types import UnionType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, Union, get_args, get_origin
 
@@ -23,7 +22,8 @@ F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 
 def handler(method: F) -> F:
     """Mark an async method as the one for the messages of the type that its parameter is annotated with."""
-    if not inspect.iscoroutinefunction(method):
+    is_async: bool = inspect.iscoroutinefunction(method)
+    if not is_async:
         raise ConfigError(f'The handler {getattr(method, "__qualname__", method)} must be an "async def".')
     method._is_handler = True  # type: ignore[attr-defined]
     return method
@@ -40,6 +40,7 @@ class Actor(Generic[S]):
     state: S
     _state_type: ClassVar[Any] = None
     _needs_journal: ClassVar[bool] = False
+    _found_handlers: ClassVar[Mapping[str, Handler]]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -66,9 +67,14 @@ class Handler(NamedTuple):
     reply: Codec
 
 
-@cache
 def handlers_of(cls: type[Actor[Any]]) -> Mapping[str, Handler]:
     """The class's handlers, by the name of the message that each takes."""
+    if "_found_handlers" not in vars(cls):
+        cls._found_handlers = _find_handlers(cls)
+    return cls._found_handlers
+
+
+def _find_handlers(cls: type[Actor[Any]]) -> Mapping[str, Handler]:
     found: dict[str, Handler] = {}
     marked = (
         name for base in cls.__mro__ for name, one in vars(base).items() if getattr(one, "_is_handler", 0) is True

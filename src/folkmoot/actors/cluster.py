@@ -51,6 +51,7 @@ class ClusterPost(Post):
         self._courier = Courier(desk, self.answered)
         self._workers: dict[Worker, asyncio.Task[None]] = {}
         self._known_types: set[str] = set()
+        self._give_up_at: dict[str, float] = {}
         self._lines = Residents()  # letters to one actor reach Temporal in the order they were sent
         self._announcing = asyncio.Lock()
         self._stopping = False
@@ -172,7 +173,7 @@ class ClusterPost(Post):
                     await self.withdraw(letter)
             raise
         if not stored:
-            return Receipt(error=await self._why_unserved(letter, None), delivered=False)
+            return Receipt(error=await self._why_unserved(letter, timeout), delivered=False)
         if (deliveries := await self.withdraw(letter)) is None:
             found = await self.letters.receipts([letter.id])
             if found and not (receipt := Receipt.read(found[letter.id])).withdrawn:
@@ -186,7 +187,7 @@ class ClusterPost(Post):
         return Receipt(error=error, delivered=deliveries != 0)
 
     async def _is_known(self, type: str) -> bool:
-        give_up = time.monotonic() + NEW_TYPE_SECONDS
+        give_up = self._give_up_at.setdefault(type, time.monotonic() + NEW_TYPE_SECONDS)
         while type not in self._known_types:
             if (await self._store.load(_type_record(type)))[0]:
                 self._known_types.add(type)
@@ -217,8 +218,20 @@ class ClusterPost(Post):
                     raise self._unreachable(f"it refused {letter.what}: {error}") from None
             await asyncio.sleep(0.2)
 
-    async def _why_unserved(self, letter: Letter, waited: float | None) -> ActorError:
-        type = letter.to.type
+    async def _why_unserved(self, letter: Letter, timeout: float | None) -> ActorError:
+        type, stray = letter.to.type, await self._stray_worker(letter.to.type)
+        elsewhere = f'The last worker of "{type}", {stray}, uses another store than {self._store}. Give both the same.'
+        if type in self._known_types:
+            advice = elsewhere if stray else f'Start one that registers "{type}".'
+            problem = f"No worker handled {letter.what} within {timeout:g} seconds, so it was cancelled."
+            return ActorError(f"{problem} {advice}", "no-worker")
+        if stray:
+            return ActorError(elsewhere, "other-store")
+        advice = "Check its spelling, and start a worker that registers it."
+        return ActorError(f'No worker on {self._store} has registered the type "{type}". {advice}', "unknown-type")
+
+    async def _stray_worker(self, type: str) -> str | None:
+        """The worker that Temporal last saw for `type`, in the past few minutes, if it was on another store."""
         request = DescribeTaskQueueRequest(
             namespace=self._client.namespace,
             task_queue=TaskQueue(name=_mailbox_queue(type)),
@@ -226,23 +239,10 @@ class ClusterPost(Post):
         )
         with suppress(RPCError):
             pollers = (await self._client.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)).pollers
-            latest = max(pollers, key=lambda poller: poller.last_access_time.ToNanoseconds(), default=None)
-            if latest and not latest.identity.endswith(f" store={self._store_id}"):
-                return ActorError(
-                    f'The worker of "{type}" ({latest.identity.partition(" ")[0]}) uses another store than '
-                    f"{self._store}. Give senders and workers the same one.",
-                    "other-store",
-                )
-        if type not in self._known_types:
-            advice = "Check its spelling, and start a worker that registers it."
-            return ActorError(
-                f'No worker on {self._store} has registered the actor type "{type}". {advice}', "unknown-type"
-            )
-        return ActorError(
-            f"No worker handled {letter.what} within {waited or 0:g} seconds, so it was cancelled. "
-            f'Start one that registers "{type}".',
-            "no-worker",
-        )
+            if latest := max(pollers, key=lambda poller: poller.last_access_time.ToNanoseconds(), default=None):
+                process, _, store_id = latest.identity.partition(" store=")
+                return None if store_id == self._store_id else process
+        return None
 
     def _delivery_queue(self, type: str) -> str:
         return f"{_mailbox_queue(type)}/{self._store_id}"

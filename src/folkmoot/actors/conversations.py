@@ -96,7 +96,7 @@ class RemoteMember(Member):
             briefing = tuple(earlier), turn.task, self.name, tuple(turn.notes), turn.cue, tuple(turn.asides)
             reply = await self._send(ChatTurn(last.speaker, last.text, last.data, last.images, *briefing))
             if isinstance(reply, Spoken):
-                reply, turn.heard = reply.message, reply.heard
+                turn.heard, reply = reply.heard, reply.message
             if isinstance(reply, Message):
                 return _from(self.name, reply)
             return Message(self.name, as_text(reply), None if isinstance(reply, str) else reply)

@@ -224,8 +224,10 @@ class Runtime:
     async def submit(self, type: str, task: Any, *, run_id: str | None = None, budget: Budget | None = None) -> str:
         """Have a worker run the Agent, Chat, Graph or step that is registered as `type`. Return the run's id."""
         addresses.check_type(type)
-        if current.get():
-            raise ConfigError("A submitted run would escape the budget of the run that is going. Use runtime.send.")
+        if parent := current.get():
+            if parent.accounts:
+                raise ConfigError("A submitted run would escape the budget of the run that is going. Use runtime.send.")
+            run_id = run_id or parent.child(type).context().idempotency_key  # so that a replay submits no second one
         run_id = new_run_id() if run_id is None else run_id
         letter = self._letter(task, ActorId(type, f"run {run_id}"), budget, run_id, is_task=True)
         await self._post.post(replace(letter, one_way=True), self.timeout)

@@ -26,6 +26,7 @@ Connection = psycopg.AsyncConnection[Any]
 MAX_CONNECTIONS = 8
 RECONNECT_SECONDS = 30
 
+_DEFAULTS = {"client_encoding": "utf8", "connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
 # Without the time-out, a process that froze within a transaction would keep its locks from whoever takes over.
 _SESSION = "SET search_path = folkmoot; SET idle_in_transaction_session_timeout = '5s'"
 _OWN_SCHEMA = (
@@ -53,9 +54,7 @@ class PostgresStore(Store):
         if self._pool:
             return
         try:
-            settings = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
-            settings = {"client_encoding": "utf8", **settings, **conninfo_to_dict(self._url), "autocommit": True}  # type: ignore[dict-item]
-            self._settings: dict[str, Any] = settings
+            self._settings: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(self._url), "autocommit": True}
             if "@" in self._settings.get("host", "") + self._settings.get("dbname", ""):
                 raise psycopg.ProgrammingError
         except (psycopg.Error, ValueError):  # libpq would quote pieces of the password
