@@ -11,7 +11,6 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from decimal import Decimal
 
 from folkmoot.errors import BudgetExceeded, ConfigError, require_count
 from folkmoot.usage import Usage
@@ -66,7 +65,7 @@ class Account:
 
     def exceeded(self, name: str) -> BudgetExceeded:
         limit = self.limits[name]
-        amount = f"${Decimal(str(limit)):f}" if name == "usd" else f"{limit:,} {name.replace('_', ' ')}"
+        amount = f"${limit:.10f}".rstrip("0").rstrip(".") if name == "usd" else f"{limit:,} {name.replace('_', ' ')}"
         if self.step:
             message = f'The budget of {amount} that "{self.owner}" was given has run out. Raise it there, then resume.'
         else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import mimetypes
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -36,6 +35,8 @@ class Image:
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Image:
+        import mimetypes
+
         mimetypes.add_type("image/webp", ".webp")  # missing before Python 3.13
         try:
             with Path(path).open("rb") as file:

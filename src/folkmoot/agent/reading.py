@@ -15,7 +15,6 @@ _BROKEN = re.compile(r'[\[\s]{0,20}\{\s*"')
 _MOST_FALSE_STARTS = 64
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, and Korean joins particles to them.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
-_UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
 def answer_of(text: str) -> str:
@@ -67,7 +66,9 @@ def json_values(text: str) -> Iterator[Any]:
 
 
 def _joins(character: str) -> bool:
-    return unicodedata.category(character)[0] in "LMN" and not _UNSPACED.match(character)
+    return unicodedata.category(character)[0] in "LMN" and (
+        character.isascii() or not re.match(f"[{UNSPACED}]", character)
+    )
 
 
 def find_word(text: str, word: str) -> Iterator[tuple[int, int]]:

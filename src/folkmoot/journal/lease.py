@@ -9,7 +9,6 @@ from __future__ import annotations
 import asyncio
 import json
 import os
-import secrets
 import socket
 import time
 from dataclasses import replace
@@ -19,7 +18,7 @@ from folkmoot.store import RunInfo, Store
 
 LEASE_SECONDS = 30
 RENEW_SECONDS = 1
-_PROCESS = secrets.token_hex(4)  # tells us from an earlier process with our pid, as in a restarted container
+_PROCESS = os.urandom(4).hex()  # tells us from an earlier process with our pid, as in a restarted container
 
 
 def expiry() -> float:
