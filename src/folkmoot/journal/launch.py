@@ -31,6 +31,7 @@ from folkmoot.journal.scope import Scope, current
 from folkmoot.journal.writer import Journal
 from folkmoot.result import UNFINISHED as UNFINISHED, Result
 from folkmoot.store import memory_store, open_store
+from folkmoot.usage import Usage
 
 RUNS_KEPT_IN_MEMORY = 1000
 
@@ -127,10 +128,13 @@ async def _attempt(job: Job, options: Options, journal: Journal) -> Result[Any]:
 
 
 async def _keep_lease(journal: Journal, alarm: asyncio.Timeout, aborted: list[FolkmootError]) -> None:
+    counted, usage = 0, Usage()
     while not aborted:
         await asyncio.sleep(lease.RENEW_SECONDS)
+        if len(journal.events) > counted * 1.02:  # adding up a long run every second would cost more than running it
+            counted, usage = len(journal.events), journal.usage(in_flight=False)
         try:
-            if await journal.store.update(journal.info, "running", journal.usage(in_flight=False), lease.expiry()):
+            if await journal.store.update(journal.info, "running", usage, lease.expiry()):
                 aborted.append(Cancelled(f'The run "{journal.info.id}" was cancelled. Resume it to go on.'))
         except RunLocked as error:
             aborted.append(error)
