@@ -13,6 +13,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from folkmoot import ConfigError
 from folkmoot.otel import traced_from_environment
 from tests.server.serving import command
+from tests.support.programs import running, wait_until
+from tests.support.temporal import temporal  # noqa: F401
 
 TEAM = """
 model: openai:gpt-4o-mini
@@ -41,6 +43,20 @@ clerk = folkmoot.Agent("clerk", ScriptedModel([call("look"), "Found."], price=(1
 boss = folkmoot.Agent("boss", ScriptedModel([call("clerk", task="Look."), "Done."], price=(3, 4)), tools=[clerk])
 result = folkmoot.Chat([boss], max_turns=1).run_sync("Go.")
 print(json.dumps({"usage": result.to_dict()["usage"], "spans": exporter.exported_spans_as_dict()}))
+"""
+
+ACROSS_PROCESSES = """
+import asyncio, json, sys
+from folkmoot import ActorId, Agent, Chat, Runtime
+from folkmoot.otel import traced_from_environment
+
+async def main(address, store):
+    async with Runtime(address, store=store) as runtime:
+        chat = Chat([Agent("near", "openai:gpt-4o-mini"), runtime.member(ActorId("far"))], max_turns=4)
+        print(json.dumps((await chat.run("Go.", store=store)).to_dict()))
+
+with traced_from_environment():
+    asyncio.run(main(*sys.argv[1:]))
 """
 
 
@@ -87,7 +103,7 @@ def output_of(*arguments, **env):
 def assert_one_trace_adds_up(spans, usage):
     assert len({span["trace"] for span in spans}) == 1
     calls = [span for span in spans if span.get("gen_ai.operation.name") == "chat"]
-    assert len(calls) == usage["requests"] == 4
+    assert len(calls) == usage["requests"] >= 4  # a worker that misses a heartbeat repeats a call
     assert sum(span["gen_ai.usage.input_tokens"] for span in calls) == usage["input_tokens"]
     assert sum(span["gen_ai.usage.output_tokens"] for span in calls) == usage["output_tokens"]
     assert sum(span["operation.cost"] for span in calls) == pytest.approx(usage["usd"])
@@ -128,6 +144,23 @@ def test_the_server_sends_its_runs_and_not_its_requests_before_it_exits(received
     assert_one_trace_adds_up(received, run["usage"])
     assert {span["service.name"] for span in received} == {"folkmoot"}
     assert sum("gen_ai.input.messages" in span for span in received) == 4
+
+
+def test_one_trace_covers_a_member_that_a_worker_runs(received, temporal, scripted_server, tmp_path):  # noqa: F811
+    scripted_server()
+    store, log = str(tmp_path / "runs.db"), tmp_path / "log"
+    (tmp_path / "served.py").write_text('import folkmoot\nfar = folkmoot.Agent("far", "openai:gpt-4o-mini")')
+    line = [sys.executable, "-m", "folkmoot", "worker", f"{tmp_path}/served.py:far", "--address", temporal]
+    named = os.environ | {"OTEL_SERVICE_NAME": "worker"}
+    with log.open("w") as errors, running([*line, "--store", store], stderr=errors, env=named) as worker:
+        wait_until(lambda: "Serving" in log.read_text() or worker.poll() is not None, "the worker")
+        result = output_of("-c", ACROSS_PROCESSES, temporal, store)
+        worker.terminate()
+        worker.wait(60)
+
+    assert_one_trace_adds_up(received, result["usage"])
+    calls = [span for span in received if span.get("gen_ai.operation.name") == "chat"]
+    assert {span["gen_ai.agent.name"]: span["service.name"] for span in calls} == {"near": "folkmoot", "far": "worker"}
 
 
 @pytest.mark.parametrize(("name", "value"), [("EXPORTER_OTLP_PROTOCOL", "grpc"), ("TRACES_EXPORTER", "zipkin")])

@@ -131,6 +131,18 @@ async def test_a_graph_shows_its_nodes_and_the_edges_that_it_took(log_of, read):
     assert_in_order(Parsed(as_html(log)).text, "add to check: 3 times", "check to add: 2 times")
 
 
+async def test_both_branches_into_a_join_are_drawn_as_taken_and_a_skipped_edge_is_not(log_of):
+    def work(state: Tally) -> dict:
+        return {}
+
+    edges = {"split": ["a", "b"], "a": "join", "b": "join", "join": {"split": lambda state: False, END: True}}
+
+    log = await log_of(Graph(Tally, dict.fromkeys(edges, work), edges), Tally())
+
+    drawn = ["split to a: 1", "split to b: 1", "a to join: 1", "b to join: 1", "join to split: 0"]
+    assert_in_order(Parsed(as_html(log)).text, *drawn)
+
+
 async def test_a_chat_within_a_step_is_still_a_block_a_turn(log_of):
     @step
     async def both(task: str) -> int:

@@ -1,5 +1,6 @@
 """The viewer, in Chromium."""
 
+import asyncio
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -104,6 +105,28 @@ def test_a_tool_is_approved_and_a_pause_is_answered(serve, page):
     expect(page.get_by_text("paid", exact=True)).to_be_hidden()
     page.locator(".fold > summary").first.click()
     expect(page.get_by_text("paid", exact=True)).to_be_visible()
+
+
+def test_a_tool_that_was_cut_off_runs_again_only_when_a_person_says_so(serve, page):
+    entered = []
+
+    async def send() -> str:
+        entered.append(True)
+        await asyncio.sleep(600 if len(entered) == 1 else 0)
+        return "sent"
+
+    client = serve(Agent("ann", ScriptedModel([call("send"), "Sent."]), tools=[send]))
+    open_run(page, client, client.start())
+    expect(page.locator(".fold .state")).to_have_text("no result yet")
+    press(page, "Cancel")
+    press(page, "Resume")
+    expect(page.get_by_role("heading", name="Did send take effect?")).to_be_visible()
+    assert len(entered) == 1
+
+    press(page, "Run it again")
+
+    expect(messages(page)).to_have_text(["Go.", "Sent."])
+    assert len(entered) == 2
 
 
 def test_a_person_picks_the_speaker_and_an_answer_from_elsewhere_shows_up(serve, page):

@@ -27,6 +27,8 @@ def transitions(outline: Outline) -> Html:
     for event in outline.log.events:
         if isinstance(event, TurnStarted):
             paths[parent_of(event.step)][event.step] = event.speaker
+    if outline.started and outline.started.of == "program" and (said := outline.log.said()):
+        paths[""] = {one.step: one.speaker for one in said}  # an AutoGen program records messages, not turns
     if not paths:
         return Html()
     step = min(reversed(paths), key=lambda step: step.count(".") + bool(step))
@@ -54,12 +56,18 @@ def transitions(outline: Outline) -> Html:
 
 
 def _taken(path: Sequence[str], allowed: Mapping[str, Sequence[str]]) -> Counter[tuple[str, str]]:
-    """After parallel branches the previous turn may be a sibling's, so take the latest one that has such an edge."""
+    """The journal has turns, not edges, and after parallel branches the previous turn may be a sibling's.
+
+    So a turn follows the latest one that has an edge to it, and also any such that has led nowhere yet, as at a join.
+    """
     taken: Counter[tuple[str, str]] = Counter()
+    followed: set[int] = set()
     for index, name in enumerate(path):
-        earlier = reversed(path[max(index - MOST_NODES, 0) : index])
-        if (source := next((one for one in earlier if not allowed or name in allowed.get(one, ())), None)) is not None:
-            taken[source, name] += 1
+        recent = range(max(index - MOST_NODES, 0), index)
+        possible = [at for at in recent if not allowed or name in allowed.get(path[at], ())]
+        sources = [at for at in possible if at not in followed or at == possible[-1]]
+        followed.update(sources)
+        taken.update((path[at], name) for at in sources)
     return taken
 
 

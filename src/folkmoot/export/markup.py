@@ -84,5 +84,6 @@ class _Markdown(MarkdownIt):
         return bool(SAFE_LINK.match(url))
 
 
-_markdown = _Markdown("js-default", {"breaks": True, "maxNesting": 20})
+# Without link definitions, which hide text and let a short message expand to a huge page.
+_markdown = _Markdown("js-default", {"breaks": True, "maxNesting": 20}).disable("reference")
 _markdown.core.ruler.push("disarm", _disarm)

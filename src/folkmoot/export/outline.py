@@ -30,7 +30,7 @@ from folkmoot.events import (
     parent_of,
 )
 from folkmoot.journal.log import CONVERSATIONS, Log, message_from
-from folkmoot.messages import Message
+from folkmoot.messages import USER, Message
 from folkmoot.usage import Usage
 
 
@@ -110,9 +110,10 @@ class Outline:
     def speakers(self) -> dict[str, int]:
         """Each member's number, in order of appearance, so that it keeps its colour as the run grows."""
         names = (
-            event.speaker if isinstance(event, TurnStarted) else event.name
+            event.name if isinstance(event, RunStarted) else event.speaker
             for event in self.log.events
-            if isinstance(event, TurnStarted) or (isinstance(event, RunStarted) and event.of == "agent")
+            if (isinstance(event, TurnStarted | Said) and event.speaker != USER)
+            or (isinstance(event, RunStarted) and event.of == "agent")
         )
         return {name: number for number, name in enumerate(dict.fromkeys(names))}
 

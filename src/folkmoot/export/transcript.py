@@ -34,7 +34,8 @@ class Transcript:
             case Remark():
                 return prose(part.text)
             case Note():
-                return tag(f"p.note.{'bad' if part.is_error else ''}", tag("b", f"{part.title}:"), " ", part.text)
+                gap = "\n" if "\n" in part.text else " "
+                return tag(f"p.note.{'bad' if part.is_error else ''}", tag("b", f"{part.title}:"), gap, part.text)
 
     def _turn(self, turn: Turn) -> Html:
         header = tag(

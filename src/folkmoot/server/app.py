@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mimetypes
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -86,6 +87,7 @@ def _add_files(app: FastAPI) -> None:
     async def styles() -> Response:
         return Response(stylesheet(), media_type="text/css")
 
+    mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say otherwise, and then no module loads
     app.mount("/static", StaticFiles(directory=_STATIC))
 
 

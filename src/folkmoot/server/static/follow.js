@@ -22,10 +22,11 @@ export function follow(id, update, fail, signal) {
     while (isStale && !signal.aborted && !(state && document.hidden)) {
       isStale = false;
       try {
+        const began = performance.now();
         state = await update();
         if (state.status === "running" || state.next) listen();
         else hangUp();
-        await sleep(BETWEEN_UPDATES_MS);
+        await sleep(BETWEEN_UPDATES_MS + 2 * (performance.now() - began)); // a long run or a busy server is asked less often
       } catch (error) {
         hangUp();
         isStale = error.status === 0 || error.status > 500;
