@@ -206,6 +206,30 @@ def test_after_an_edit_the_offered_fork_keeps_what_came_before_it(cli, result_of
     assert texts(result_of("show", "r", "--store", "s.db"))[1:] == ["Reply 1.", "Reply 2."]
 
 
+def test_after_an_edit_to_a_step_the_offered_fork_keeps_its_earlier_calls(cli, result_of, write, scripted_server):
+    server = scripted_server()
+    code = """
+    from folkmoot import Agent, step
+
+    @step
+    def note(text: str) -> str:
+        return text
+
+    @step
+    async def work() -> str:
+        first = await Agent("one", "openai:gpt-4o-mini").run("Begin.")
+        await note("old")
+        return (await Agent("two", "openai:gpt-4o-mini").run(first.output)).output
+    """
+    cli("run", write("v1/flow.py", code) + ":work", "--run-id", "r", "--max-requests", 1, code=3)
+    edited = write("v2/flow.py", code.replace("old", "new")) + ":work"
+    refused = cli("resume", "r", "--team", edited, code=2)
+    assert result_of(*offered(refused.stderr))["output"] == "Reply 2."
+    assert len(server.requests) == 2
+    assert "nowhere" in cli("fork", "r", "--before", "nowhere", code=2).stderr
+    assert "one of --at" in cli("fork", "r", code=2).stderr
+
+
 def test_a_fork_keeps_a_limit_that_a_flag_lowered(cli, result_of, pair, scripted_server):
     scripted_server()
     cli("run", pair("budget: {requests: 50}"), "--run-id", "r", "--max-requests", 2, code=3)

@@ -124,7 +124,7 @@ def test_check_draws_the_transitions_and_only_warns_of_a_missing_key(cli, pair):
         ("until: {consensus: {key: rules.py:initial, quorum: 2}}", ["Oslo", "Oulu"], "ab", "consensus"),
         ("until: consensus", ["Oslo.\nVOTE: propose", "VOTE: agree"], "ab", "consensus"),
         ("until:\n  consensus:", ["Oslo.\nVOTE: propose", "VOTE: agree"], "ab", "consensus"),
-        ("forbid: {a: [b]}\nmax_rounds: 1", ["x", "y"], "aa", "max_rounds"),
+        ("first: b\nforbid: {a: [b]}\nmax_rounds: 2", ["w", "x", "y", "z"], "baaa", "max_rounds"),
         ("speaker: rules.py:pick\nmax_turns: 2", ["x", "y"], "bb", "max_turns"),
         ("speaker: rules.py:pick\nmax_turns: 2\nallow_repeat: no", ["x", "y"], "ba", "max_turns"),
     ],

@@ -17,8 +17,9 @@ from folkmoot.cli.screen import Screen, print_json
 from folkmoot.cli.summary import print_next_step, print_summary
 from folkmoot.cli.transcript import Transcript
 from folkmoot.errors import ConfigError, FolkmootError, InputNeeded, ReplayMismatch
-from folkmoot.events import Event
-from folkmoot.journal.launch import Job, Options, launch, new_run_id
+from folkmoot.events import Event, RunStarted
+from folkmoot.journal.job import Job, Options, new_run_id
+from folkmoot.journal.launch import launch
 from folkmoot.journal.questions import terminal_asker
 from folkmoot.journal.runs import read_run
 from folkmoot.journal.writer import Asker
@@ -69,8 +70,11 @@ async def drive(job: Job, options: Options, *, as_json: bool) -> int:
     except ReplayMismatch as error:
         if "folkmoot fork" not in str(error):
             raise
-        model = (options.source or {}).get("model")  # the message ends with a command, which needs our flags too
-        raise ReplayMismatch(f"{error}{store_flag(store)}{f' --model {shlex.quote(model)}' if model else ''}") from None
+        # The message ends with a command, which must find this store and load the team that this one did.
+        stored, given = (await _root(store, error.result.run_id)).source or {}, options.source or {}
+        changed = [key for key in ("team", "model") if given.get(key) not in (None, stored.get(key))]
+        flags = "".join(f" --{key} {shlex.quote(given[key])}" for key in changed)
+        raise ReplayMismatch(f"{error}{store_flag(store)}{flags}") from None
     result = outcome.result
     if as_json:
         print_json(result.to_dict(), stdout)
@@ -79,9 +83,13 @@ async def drive(job: Job, options: Options, *, as_json: bool) -> int:
     outcome.complain()
     if outcome.exit_code != ENDED:
         with suppress(FolkmootError):  # the store may be what failed
-            async with open_store(store) as opened:
-                print_next_step(screen, result, store, root_of(await read_run(opened, result.run_id)))
+            print_next_step(screen, result, store, await _root(store, result.run_id))
     return outcome.exit_code
+
+
+async def _root(store: str, run_id: str) -> RunStarted:
+    async with open_store(store) as opened:
+        return root_of(await read_run(opened, run_id))
 
 
 async def attempt(job: Job, options: Options) -> Outcome:

@@ -14,7 +14,7 @@ import click
 from folkmoot.cli.driving import drive
 from folkmoot.cli.options import budget_from, json_option, limit_options, model_option, store_option
 from folkmoot.errors import ConfigError, quoted
-from folkmoot.journal.launch import Job, Options
+from folkmoot.journal.job import Job, Options
 from folkmoot.journal.log import Log
 from folkmoot.journal.questions import check_answers
 from folkmoot.journal.runs import fork_run, on_store, read_run
@@ -93,7 +93,8 @@ def resume(
 
 @click.command()
 @click.argument("run_id", metavar="RUN")
-@click.option("--at", metavar="TURN", type=int, required=True, help="Keep the turns up to this one. 0 keeps none.")
+@click.option("--at", metavar="TURN", type=int, help="Keep the turns up to this one. 0 keeps none.")
+@click.option("--before", metavar="STEP", help="Keep what came before this step, as an error may advise, instead.")
 @click.option("--run-id", "new_id", metavar="ID", help="Name the new run.")
 @click.option("--team", metavar="TEAM", help="Use this team in place of the run's own file.")
 @model_option
@@ -102,7 +103,8 @@ def resume(
 @json_option
 def fork(
     run_id: str,
-    at: int,
+    at: int | None,
+    before: str | None,
     new_id: str | None,
     team: str | None,
     model: str | None,
@@ -115,13 +117,15 @@ def fork(
     The team file is read as it is now, so an edit takes effect, provided that it changes none of the turns that are
     kept. The copy has the same task and limits, and its spending starts at zero.
     """
+    if (at is None) == (before is None):
+        raise ConfigError("Say where to fork, with one of --at TURN and --before STEP.")
     log = on_store(store, lambda opened: read_run(opened, run_id))
     started = root_of(log)
     path = (started.source or {})["team"]
     loaded = _team_for(log, team or (path if Path(path).is_file() else None), model)
     job = loaded.job_to_resume(started)
     budget = budget_from(limits, (started.budget or {}) | _edited_limits(log, loaded))
-    new_id = on_store(store, lambda opened: fork_run(opened, run_id, at, new_id))
+    new_id = on_store(store, lambda opened: fork_run(opened, run_id, at, new_id, before=before))
     _finish(job, Options(budget, store, new_id, source=loaded.source), as_json)
 
 

@@ -12,8 +12,7 @@ from folkmoot.cli.options import limit_flag, store_flag
 from folkmoot.cli.screen import Screen, counted, dollars, one_line, table, text
 from folkmoot.cli.transcript import Colours, Transcript
 from folkmoot.events import RunStarted
-from folkmoot.journal.launch import UNFINISHED
-from folkmoot.result import Question, Result
+from folkmoot.result import UNFINISHED, Question, Result
 from folkmoot.usage import Usage
 from folkmoot.values import as_text
 

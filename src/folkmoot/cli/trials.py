@@ -21,7 +21,7 @@ from folkmoot.chat.chat import Chat
 from folkmoot.chat.memory import Memory
 from folkmoot.chat.rules import Rule
 from folkmoot.errors import ConfigError, FolkmootError, ModelError
-from folkmoot.journal.launch import Job
+from folkmoot.journal.job import Job
 from folkmoot.journal.scope import Scope
 from folkmoot.result import Result
 from folkmoot.speakers import as_speaker, manual

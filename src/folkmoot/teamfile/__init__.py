@@ -18,7 +18,7 @@ from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError
 from folkmoot.events import RunStarted
 from folkmoot.graph import Graph
-from folkmoot.journal.launch import Job
+from folkmoot.journal.job import Job
 from folkmoot.journal.log import Log, message_from
 from folkmoot.journal.runnable import Runnable
 from folkmoot.journal.steps import Step
