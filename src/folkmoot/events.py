@@ -13,6 +13,29 @@ from folkmoot.messages import Image, Message
 from folkmoot.result import Agreement, Question, Reason, Result
 from folkmoot.usage import Tokens, Usage
 
+__all__ = [
+    "Answered",
+    "Asked",
+    "CallEnded",
+    "CallStarted",
+    "Caught",
+    "Event",
+    "Finished",
+    "Forked",
+    "Lent",
+    "Notice",
+    "Recorded",
+    "Repaid",
+    "RunEnded",
+    "RunStarted",
+    "Said",
+    "Token",
+    "ToolEnded",
+    "ToolStarted",
+    "Trimmed",
+    "TurnStarted",
+]
+
 
 @dataclass(slots=True)
 class Event:
