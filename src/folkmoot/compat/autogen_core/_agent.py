@@ -125,9 +125,9 @@ class BaseAgent(ABC, Agent):
         skip_class_subscriptions: bool = True,
         skip_direct_message_subscription: bool = False,
     ) -> AgentId:
-        self._add_serializers(runtime)
+        (cls := type(self))._add_serializers(runtime)
         agent_id = await runtime.register_agent_instance(agent_instance=self, agent_id=agent_id)
-        shared = self._subscriptions(agent_id.type, skip_class_subscriptions, skip_direct_message_subscription)
+        shared = cls._subscriptions(agent_id.type, skip_class_subscriptions, skip_direct_message_subscription)
         for subscription in (TypeSubscription(agent_id.key, agent_id.type), *shared):
             with suppress(ValueError):  # an earlier instance of the type has added it
                 await runtime.add_subscription(subscription)

@@ -90,24 +90,24 @@ def event(func: Handler | None = None, *, strict: bool = True, match: Match | No
     return _handler(func, False, strict, match)
 
 
+@cache
+def _routes_of(cls: type) -> dict[type[Any], list[tuple[_Route, Handler]]]:
+    """For each type of message, its handlers in the order of their names."""
+    routes: dict[type[Any], list[tuple[_Route, Handler]]] = {}
+    for _, function in inspect.getmembers(cls):
+        if isinstance(route := getattr(function, "route", None), _Route):
+            for kind in route.takes:
+                routes.setdefault(kind, []).append((route, function))
+    return routes
+
+
 class RoutedAgent(BaseAgent):
     @classmethod
-    @cache
-    def _routes(cls) -> dict[type[Any], list[tuple[_Route, Handler]]]:
-        """For each type, its handlers in the order of their names."""
-        routes: dict[type[Any], list[tuple[_Route, Handler]]] = {}
-        for _, function in inspect.getmembers(cls):
-            if isinstance(route := getattr(function, "route", None), _Route):
-                for kind in route.takes:
-                    routes.setdefault(kind, []).append((route, function))
-        return routes
-
-    @classmethod
     def _message_types(cls) -> Sequence[type[Any]]:
-        return list(cls._routes())
+        return list(_routes_of(cls))
 
     async def on_message_impl(self, message: Any, ctx: MessageContext) -> Any:
-        for route, handler in self._routes().get(type(message), ()):
+        for route, handler in _routes_of(type(self)).get(type(message), ()):
             if route.accepts(message, ctx):
                 return await handler(self, message, ctx)
         return await self.on_unhandled_message(message, ctx)

@@ -16,7 +16,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from folkmoot.compat import program
-from folkmoot.errors import ConfigError, RunFailed
+from folkmoot.errors import BudgetExceeded, ConfigError, InputNeeded
+from folkmoot.messages import printable
 
 from ._agent import Agent, AgentMetadata, AgentRuntime, Factory, State, resolved
 from ._cancellation_token import CancellationToken
@@ -37,6 +38,13 @@ def new_context(
     return MessageContext(sender, topic_id, topic_id is None, token or CancellationToken(), message_id)
 
 
+def _end_program(error: BaseException) -> None:
+    """`SystemExit` is what can leave an event loop from a callback. The launcher itself says why a run has paused."""
+    if not isinstance(error, BudgetExceeded | InputNeeded):
+        print(f"folkmoot: {printable(str(error))}", file=sys.stderr)
+    sys.exit(2 if isinstance(error, ConfigError) else 1)
+
+
 class BaseRuntime(AgentRuntime):
     def __init__(self, tracer_provider: Any) -> None:
         self._factories: dict[str, tuple[Factory[Any], type[Any] | None]] = {}
@@ -53,8 +61,12 @@ class BaseRuntime(AgentRuntime):
     ) -> AgentType:
         if (name := type_name(type)) in self._factories:
             raise ValueError(f"Agent with type {name} already exists. Register this one under another type.")
-        await self._serve(name)
         self._factories[name] = agent_factory, expected_class
+        try:
+            await self._serve(name)
+        except BaseException:
+            del self._factories[name]
+            raise
         return AgentType(name)
 
     async def register_agent_instance(self, agent_instance: Agent, agent_id: AgentId) -> AgentId:
@@ -156,9 +168,7 @@ class BaseRuntime(AgentRuntime):
             self._failure = error
             if isinstance(error, program.STOPS) and program.is_launched():
                 # The program may be waiting on a queue of its own, for a result that will now never come.
-                # The launcher knows why the run paused, but not of an error that only failed this handler.
-                status = f"folkmoot: {error}" if isinstance(error, ConfigError | RunFailed) else 1
-                self._last_resort = asyncio.get_running_loop().call_later(NOTICE_SECONDS, sys.exit, status)
+                self._last_resort = asyncio.get_running_loop().call_later(NOTICE_SECONDS, _end_program, error)
             self._halt(error)
 
     def _halt(self, error: BaseException) -> None:

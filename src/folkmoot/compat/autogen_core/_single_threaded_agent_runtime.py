@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from folkmoot.compat import program
-from folkmoot.compat.aliases import unsupported
 from folkmoot.errors import suggest
 from folkmoot.journal import scope
 
@@ -146,9 +145,6 @@ class SingleThreadedAgentRuntime(BaseRuntime):
             for agent in list(self._agents.values()):
                 await agent.close()
 
-    async def process_next(self) -> None:
-        raise NotImplementedError(unsupported("autogen_core's process_next", "start, and then stop_when_idle"))
-
     def _started(self) -> asyncio.Task[None]:
         if not self._pump:
             raise RuntimeError("Runtime is not started. Call start() first.")
@@ -176,28 +172,38 @@ class SingleThreadedAgentRuntime(BaseRuntime):
 
     async def _take_letters(self) -> None:
         while True:
-            letter = await self._queue.get()
-            hook, options = ("on_send", {"recipient": letter.to}) if letter.reply else ("on_publish", {})
-            try:
-                letter.message = await self._intervene(hook, letter.message, message_context=letter.ctx, **options)
-            except asyncio.CancelledError as error:
-                letter.fail(error)
-                self._finish()
-                if (pump := asyncio.current_task()) and pump.cancelling():
-                    raise
-            except Exception as error:
-                letter.fail(error)
-                self._finish()
-                if not (letter.reply or isinstance(error, MessageDroppedException)):
-                    self._unawaited(error, "publish message in an intervention handler")
-            else:
-                if not letter.reply:  # a publish may outlast the tool or step that made it
-                    letter.context.run(scope.current.set, scope.current.get())
-                task = asyncio.create_task(self._deliver(letter), context=letter.context)
-                self._deliveries.add(task)
-                task.add_done_callback(self._deliveries.discard)
-                task.add_done_callback(self._finish)
-                await asyncio.sleep(0)  # a publish takes a turn of the loop to fan out, and must not be overtaken
+            await self._process_next()
+
+    async def process_next(self) -> None:
+        """Deliver one message, in place of `start`."""
+        if failure := self._noticed():
+            self._failure = None
+            raise failure
+        await self._process_next()
+
+    async def _process_next(self) -> None:
+        letter = await self._queue.get()
+        hook, options = ("on_send", {"recipient": letter.to}) if letter.reply else ("on_publish", {})
+        try:
+            letter.message = await self._intervene(hook, letter.message, message_context=letter.ctx, **options)
+        except asyncio.CancelledError as error:
+            letter.fail(error)
+            self._finish()
+            if (pump := asyncio.current_task()) and pump.cancelling():
+                raise
+        except Exception as error:
+            letter.fail(error)
+            self._finish()
+            if not (letter.reply or isinstance(error, MessageDroppedException)):
+                self._unawaited(error, "publish message in an intervention handler")
+        else:
+            if not letter.reply:  # a publish may outlast the tool or step that made it
+                letter.context.run(scope.current.set, scope.current.get())
+            task = asyncio.create_task(self._deliver(letter), context=letter.context)
+            self._deliveries.add(task)
+            task.add_done_callback(self._deliveries.discard)
+            task.add_done_callback(self._finish)
+            await asyncio.sleep(0)  # a publish takes a turn of the loop to fan out, and must not be overtaken
 
     async def _intervene(self, hook: str, message: Any, **options: Any) -> Any:
         """As in AutoGen, each handler sees the original message, and the last one's answer is delivered."""

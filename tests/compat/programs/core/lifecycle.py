@@ -4,7 +4,7 @@ import asyncio
 
 from autogen_core import AgentId, AgentRuntime, SingleThreadedAgentRuntime, TopicId, type_subscription
 from probe import note
-from stage import Echo, Text, heard, outcome
+from stage import Echo, Text, heard, outcome, until
 
 closed = []
 
@@ -43,6 +43,11 @@ async def main():
     runtime.start()
     await runtime.stop_when_idle()
     note("what a stop leaves in the queue", heard())
+    for text in ("by hand", "not yet"):
+        await runtime.publish_message(Text(text), news)
+    await runtime.process_next()
+    await until(lambda: Echo.heard)
+    note("one message at a time", [heard(), runtime.unprocessed_messages_count])
     runtime.start()
     await runtime.close()
     note("closing", closed)

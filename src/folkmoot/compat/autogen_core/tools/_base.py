@@ -1,19 +1,13 @@
-"""A tool: its schema, and a run that a resumed program does not repeat.
-
-A replay rebuilds the result from JSON, by the tool's return type. One that can't be rebuilt comes back as the text that
-a model was shown for it, so that the calls which followed still match their records.
-"""
+"""A tool: its schema, and a run that a resumed program does not repeat."""
 
 from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
-from functools import cached_property
 from typing import Any, Generic, NotRequired, Protocol, TypedDict, TypeVar, runtime_checkable
 
-from pydantic import BaseModel, PydanticUserError, TypeAdapter
+from pydantic import BaseModel
 
 from folkmoot.compat import program
 from folkmoot.values import plain
@@ -21,6 +15,7 @@ from folkmoot.values import plain
 from .._cancellation_token import CancellationToken
 from .._component_config import ComponentBase
 from .._context import speaker
+from . import _results
 
 ArgsT = TypeVar("ArgsT", bound=BaseModel)
 ReturnT = TypeVar("ReturnT")
@@ -118,40 +113,10 @@ class BaseTool(ABC, Generic[ArgsT, ReturnT], ComponentBase[BaseModel]):
 
         async def work() -> tuple[bool, str]:
             fresh.append(await run())
-            return True, self._dump(fresh[0])
+            return True, _results.dump(fresh[0], self._return_type, self.return_value_as_string)
 
         _, text = await program.act(speaker("program"), self.name, json.dumps(plain(args)), work)
-        return fresh[0] if fresh else self._load(text)
-
-    @cached_property
-    def _returns(self) -> TypeAdapter[Any]:
-        try:
-            return TypeAdapter(self._return_type)
-        except PydanticUserError:
-            return TypeAdapter(Any)
-
-    def _dump(self, value: Any) -> str:
-        if type(value) is str and self._load(value) == value:
-            return value
-        with suppress(ValueError, TypeError):
-            text = json.dumps(plain(value), ensure_ascii=False)
-            if repr(self._load(text)) == repr(value):
-                return text
-        return json.dumps(self.return_value_as_string(value), ensure_ascii=False)
-
-    def _load(self, text: str) -> Any:
-        """`text` may also be what a person said of a run that was cut off."""
-        try:
-            parsed = json.loads(text)
-        except (ValueError, RecursionError):
-            return text
-        if self._return_type is str and not isinstance(parsed, str):
-            return text
-        try:
-            typed = self._returns.validate_json(text, strict=True)
-        except ValueError:
-            return parsed
-        return parsed if type(typed) in (float, list, dict) and typed == parsed else typed  # 3 must not become 3.0
+        return fresh[0] if fresh else _results.load(text, self._return_type)
 
 
 def _inlined(schema: Any, definitions: dict[str, Any], within: tuple[str, ...]) -> Any:
