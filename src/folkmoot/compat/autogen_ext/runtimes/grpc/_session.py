@@ -58,12 +58,14 @@ class Session:
                 "Set FOLKMOOT_STORE to one postgresql:// URL for the host and every worker, or use localhost."
             )
         with needs_extra("cluster"):
-            from temporalio.client import Client
+            from temporalio.service import RPCError
+
+            from folkmoot.actors.client import connect
         with suppress(TimeoutError):
             async with asyncio.timeout(CONNECT_SECONDS):
                 while True:
-                    with suppress(RuntimeError):  # nothing listens yet
-                        client = await Client.connect(f"{host}:{port}")
+                    with suppress(RuntimeError, RPCError):  # it is not up yet
+                        client = await connect(f"{host}:{port}")
                         if id := await _identify(client):
                             return cls(f"{host}:{port}", id, named or folder_of(port) / f"{id}.db", client)
                     await asyncio.sleep(0.1)
