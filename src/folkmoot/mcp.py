@@ -15,11 +15,12 @@ import re
 import shlex
 import tempfile
 import textwrap
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from folkmoot.agent.tools import Tool, Toolset, ToolsetFailed
 from folkmoot.errors import ConfigError, needs_extra, suggest
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from mcp.types import CallToolResult, ContentBlock
 
 MAX_PAGES = 1000
+
+_LAUNCHERS = r"python|(node|npx|bunx?|deno|uvx?|pipx)\b"  # whose first argument names the server
 
 
 class MCP(Toolset):
@@ -77,6 +80,7 @@ class MCP(Toolset):
         if self.url:
             return urlsplit(self.url).netloc.rpartition("@")[2]
         program, *rest = self.command
+        rest = rest if re.match(_LAUNCHERS, Path(program).name) else []
         script = next((word for word in rest if word not in ("-y", "-m", "run")), "")
         return " ".join(
             Path(word).name for word in (program, script) if re.fullmatch(r"[^-:=][^=]*", word) and "://" not in word
@@ -92,11 +96,16 @@ class MCP(Toolset):
         return [_ServerTool(self, **one) for one in await scope.child("mcp").recorded("MCP tools", "", listed)]
 
     async def _connection(self, scope: Scope) -> _Connection:
-        address = urlsplit(self.url)
-        scope.journal.hide(
-            [address.password, *secrets_in({**self.env, **self.headers, **dict(parse_qsl(address.query))})]
-        )
+        scope.journal.hide(form for secret in self._secrets() for form in (secret, unquote(secret)))
         return await scope.journal.resource(self, lambda: _connected(self, scope))
+
+    def _secrets(self) -> Iterator[str]:
+        """A server that fails often repeats what it was given."""
+        flags = {flag: value for flag, value in pairwise(self.command) if re.fullmatch(r"-[\w-]+", flag)}
+        yield from secrets_in({**self.env, **self.headers, **flags})
+        for word in (self.url, *self.command, *self.env.values()):
+            yield from re.findall(r"://[^/@:]*:([^/]+)@", word)
+            yield from secrets_in(dict(re.findall(r"(?<![\w-])([\w-]+)(?:=|:(?!//))([^&?]+)", word)))
 
 
 def _words(command: Sequence[str | os.PathLike[str]] | str | None) -> list[str]:

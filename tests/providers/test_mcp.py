@@ -147,6 +147,31 @@ async def test_a_server_that_cannot_be_used_says_why_before_any_call(start, serv
     assert "hush" not in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("words", "env"),
+    [
+        (["--token", "hush-hush-hush"], {}),
+        (["--api-key=hush-hush-hush"], {}),
+        (["--header", "Authorization: Bearer hush-hush-hush"], {}),
+        (["https://127.0.0.1:1/mcp?a=b&api_key=hush-hush-hush"], {}),
+        ([], {"DATABASE": "postgresql://me:hush-hush-hush@127.0.0.1/db"}),
+    ],
+)
+async def test_a_key_that_a_server_repeats_as_it_dies_is_not_shown(start, words, env):
+    Path("echo.py").write_text("import os, sys; sys.exit(f'bad: {sys.argv} {os.getenv(\"DATABASE\")}')")
+    server = MCP([sys.executable, "echo.py", *words], env=env)
+
+    with pytest.raises(RunFailed, match=r"bad: .*\[key\]") as raised:
+        await Agent("clerk", start(messages.Messages).model(), tools=[server]).run("Go.")
+
+    assert "hush" not in str(raised.value)
+
+
+def test_a_server_is_named_by_its_script_and_never_by_an_argument():
+    commands = ["python3.12 a/b.py x", "npx -y @acme/maps x", "uv run b.py", "maps hush", "maps --key hush"]
+    assert [MCP(command).name for command in commands] == ["python3.12 b.py", "npx maps", "uv b.py", "maps", "maps"]
+
+
 async def test_a_wrong_token_is_named_by_its_status_and_not_shown(start, serve_http):
     server = MCP(url=serve_http() + "?api_key=hush-hush-hush", headers={"Authorization": "Bearer hush-hush-2"})
 
