@@ -230,6 +230,34 @@ def test_after_an_edit_to_a_step_the_offered_fork_keeps_its_earlier_calls(cli, r
     assert "one of --at" in cli("fork", "r", code=2).stderr
 
 
+def test_a_run_can_be_resumed_and_forked_any_number_of_times(cli, result_of, pair, scripted_server):
+    server = scripted_server()
+    cli("run", pair(), "Given here.", "--run-id", "r", "--max-requests", 1, code=3)
+    cli("resume", "r", "--max-requests", 2, code=3)
+    cli("resume", "r", "--max-requests", 3, code=3)
+    cli("fork", "r", "--at", 3, "--run-id", "f", "--max-requests", 0, code=3)
+    assert texts(result_of("resume", "f", "--max-requests", 1)) == ["Given here.", *(f"Reply {n}." for n in "1234")]
+    assert len(server.requests) == 4
+
+
+def test_a_refused_fork_leaves_no_run_and_offers_one_of_the_original(cli, result_of, pair, scripted_server):
+    scripted_server()
+    cli("run", pair("max_turns: 2"), "--run-id", "r")
+    fork = ["fork", "r", "--at", 1, "--run-id", "f"]
+    assert "needs a price" in cli(*fork, "--model", "openai:unlisted", "--max-usd", 1, code=2).stderr
+    refused = cli(*fork, "--model", "openai:gpt-4o", code=2)
+    assert [run["id"] for run in result_of("runs")] == ["r"]
+    assert list(result_of(*offered(refused.stderr))["usage"]["by_model"]) == ["openai:gpt-4o"]
+
+
+@pytest.mark.parametrize(("slip", "advice"), [(["task.txt"], "--task-file"), (["--model", ""], "provider:name")])
+def test_a_slip_on_the_command_line_costs_nothing(slip, advice, cli, pair, write, scripted_server):
+    server = scripted_server()
+    write("task.txt", "Write a motto.")
+    assert advice in cli("run", pair(), *slip, code=2).stderr
+    assert not server.requests
+
+
 def test_a_fork_keeps_a_limit_that_a_flag_lowered(cli, result_of, pair, scripted_server):
     scripted_server()
     cli("run", pair("budget: {requests: 50}"), "--run-id", "r", "--max-requests", 2, code=3)

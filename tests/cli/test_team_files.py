@@ -89,6 +89,12 @@ def test_the_model_flag_replaces_every_model_and_sends_no_key_to_another_provide
     assert (other.name, other.base_url, other.api_key, other.retries) == ("openai:b", None, None, 5)
 
 
+def test_a_fallback_with_no_name_stays_at_its_models_address(write):
+    team = 'agents: [{name: a}]\nmodel: {name: "openai:a", base_url: "http://localhost/v1", fallback: {timeout: 5}}'
+    (fallback,) = load_team(write("team.yaml", team)).runnable.model.fallback
+    assert (fallback.name, fallback.base_url, fallback.timeout) == ("openai:a", "http://localhost/v1", 5)
+
+
 def test_edges_can_depend_on_a_word_a_field_or_a_function(run, write, scripted_server):
     scripted_server(["Draft.", '{"ok": "no"}', "Draft. READY", "Seen.", '{"ok": "yes"}', "Bye."])
     write("rules.py", "def is_long(message):\n    return len(message.text) > 99")
@@ -211,6 +217,21 @@ def test_an_unset_variable_is_named_before_any_call(cli, write, scripted_server)
     write("team.yaml", HEAD + "agents: [{name: a, tools: [{mcp: {url: {env: MAPS_URL}}}]}]")
     assert "line 3: The environment variable MAPS_URL is not set" in cli("run", "team.yaml", code=2).stderr
     assert "MAPS_URL" in cli("check", "team.yaml").stderr and not server.requests
+
+
+@pytest.mark.parametrize(
+    ("member", "lack"),
+    [
+        ("{name: b, model: 'azure:ours'}", "AZURE_OPENAI_ENDPOINT"),
+        ("{name: b, tools: [{mcp: {command: no-such-program}}]}", '"no-such-program"'),
+        ("{name: b, tools: [{mcp: {command: ./team.yaml}}]}", '"./team.yaml"'),
+    ],
+)
+def test_what_a_later_member_lacks_here_is_a_warning_and_stops_a_run(member, lack, cli, write, scripted_server):
+    server = scripted_server()
+    write("team.yaml", HEAD + f"agents: [{{name: a}}, {member}]")
+    assert lack in cli("run", "team.yaml", code=2).stderr and not server.requests
+    assert re.match(f"Warning: team.yaml, line 3: .*{lack}", cli("check", "team.yaml").stderr)
 
 
 def test_a_python_file_does_not_take_the_place_of_a_package_of_that_name(write):

@@ -81,3 +81,12 @@ def test_ollama_is_free_at_home_and_unknown_in_the_cloud():
     assert price_of("ollama:deepseek-r1") == Price(0, 0)
     assert price_of("ollama:gpt-oss:120b-cloud") is None
     assert price_of("vllm:a-model-of-my-own") is None
+
+
+def test_a_model_that_is_billed_for_its_searches_has_no_price():
+    assert price_of("openai:gpt-4o-mini-search-preview") is None
+    assert price_of("openai:gpt-5-search-api") is None
+
+
+def test_a_cache_setting_of_the_wrong_shape_is_left_for_the_provider_to_judge():
+    assert price_of("openai:gpt-4o-mini", extra_body={"cache_control": True}) == price_of("openai:gpt-4o-mini")

@@ -64,7 +64,12 @@ class Transitions:
         return found if self._allow_repeat else [other for other in found if other != name]
 
     def is_conditional(self, source: str, target: str) -> bool:
-        return bool((self._allowed or self._forbidden).get(source, {}).get(target))
+        return bool(self.condition(source, target))
+
+    def condition(self, source: str, target: str) -> str:
+        """In words, when `target` may follow `source`. It is empty for an edge that depends on nothing."""
+        test = (self._allowed or self._forbidden).get(source, {}).get(target)
+        return f"{'if' if self._allowed else 'unless'} {name_of(test)}" if test else ""
 
     def after(self, message: Message) -> list[str]:
         """Those who may follow this message."""

@@ -14,7 +14,6 @@ from folkmoot.agent.agent import Agent
 from folkmoot.agent.conversation import Conversation
 from folkmoot.agent.member import FunctionMember, Human, Member
 from folkmoot.chat.chat import Chat
-from folkmoot.chat.transitions import Transitions
 from folkmoot.cli import complain
 from folkmoot.cli.options import model_option
 from folkmoot.cli.screen import Screen, counted, one_line, print_json, table, text
@@ -24,7 +23,6 @@ from folkmoot.journal.gate import check_model
 from folkmoot.teamfile import load_team
 from folkmoot.teamfile.document import spelling
 from folkmoot.teamfile.schema import POLICIES, TEAM
-from folkmoot.values import name_of
 
 _MOST_FOLLOWERS = 20
 
@@ -35,7 +33,8 @@ _MOST_FOLLOWERS = 20
 def check(team: str, model: str | None) -> None:
     """Validate a team and draw its transitions, with no model call.
 
-    TEAM is a team file or file.py:name. If a team file's model lacks its key or its extra here, that is a warning.
+    TEAM is a team file or file.py:name. If a team file needs a key, a model's extra or a program that is not here,
+    that is a warning.
     """
     with redirect_stdout(sys.stderr):
         loaded = load_team(team, model)
@@ -108,15 +107,8 @@ class _Drawing:
         return arrows
 
     def _edge(self, chat: Chat, source: str, target: str) -> Text:
-        if not chat.transitions.is_conditional(source, target):
-            return self._name(target)
-        return self._name(target) + text(f" ({_condition(chat.transitions, source, target)})", "dim")
-
-
-def _condition(transitions: Transitions, source: str, target: str) -> str:
-    test = (transitions._allowed or transitions._forbidden)[source][target]
-    assert test
-    return f"{'if' if transitions._allowed else 'unless'} {name_of(test)}"
+        condition = chat.transitions.condition(source, target)
+        return self._name(target) + text(condition and f" ({condition})", "dim")
 
 
 def _described(member: Member) -> str:

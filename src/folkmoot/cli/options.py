@@ -25,6 +25,13 @@ _LIMITS = {
     "seconds": (float, "seconds of running"),
 }
 
+
+def _not_blank(context: click.Context, option: click.Parameter, model: str | None) -> str | None:
+    if model is not None and not model.strip():  # an unset shell variable must not mean the file's own, dearer, model
+        raise click.BadParameter("It is empty. Write it as provider:name, or leave it out.")
+    return model
+
+
 store_option = click.option(
     "--store",
     metavar="PATH|URL",
@@ -33,7 +40,10 @@ store_option = click.option(
     help=f"A SQLite file or a postgresql:// URL. Default: FOLKMOOT_STORE, else {DEFAULT_STORE}.",
 )
 model_option = click.option(
-    "--model", metavar="MODEL", help="Replace every model in the team file, as in openai:gpt-4o-mini or local."
+    "--model",
+    metavar="MODEL",
+    callback=_not_blank,
+    help="Replace every model in the team file, as in openai:gpt-4o-mini or local.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on standard output.")
 

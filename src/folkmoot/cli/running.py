@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
@@ -11,14 +13,16 @@ from typing import Any
 
 import click
 
+from folkmoot.agent.conversation import Conversation
 from folkmoot.cli.driving import drive
 from folkmoot.cli.options import budget_from, json_option, limit_options, model_option, store_option
-from folkmoot.errors import ConfigError, quoted
+from folkmoot.errors import ConfigError, ReplayMismatch, quoted
 from folkmoot.journal.job import Job, Options
 from folkmoot.journal.log import Log
 from folkmoot.journal.questions import check_answers
 from folkmoot.journal.runs import fork_run, on_store, read_run
 from folkmoot.messages import Image, encodable, printable
+from folkmoot.store.base import Store
 from folkmoot.teamfile import Team, file_of, load_team, root_of, stored_team
 from folkmoot.teamfile.parsing import as_text, read_file, read_stream
 
@@ -54,6 +58,8 @@ def run(
     """
     with redirect_stdout(sys.stderr):  # for whatever the team's Python files print
         loaded = load_team(team, model)
+    if isinstance(loaded.runnable, Conversation) and task and task.endswith((".txt", ".md")) and os.path.isfile(task):
+        raise ConfigError(f"{task} is a file. For its text, use --task-file. For its name, put it in a sentence.")
     job = loaded.job(_task(task, task_file), [Image.from_file(path) for path in images])
     budget = budget_from(limits, loaded.budget.limits())
     _finish(job, Options(budget, store, run_id, source=loaded.source), as_json)
@@ -125,8 +131,19 @@ def fork(
     loaded = _team_for(log, team or (path if Path(path).is_file() else None), model)
     job = loaded.job_to_resume(started)
     budget = budget_from(limits, (started.budget or {}) | _edited_limits(log, loaded))
-    new_id = on_store(store, lambda opened: fork_run(opened, run_id, at, new_id, before=before))
-    _finish(job, Options(budget, store, new_id, source=loaded.source), as_json)
+    copy = on_store(store, lambda opened: fork_run(opened, run_id, at, new_id, before=before))
+    try:
+        _finish(job, Options(budget, store, copy, source=loaded.source), as_json)
+    except (ConfigError, ReplayMismatch) as error:
+        if not on_store(store, lambda opened: _delete_if_unused(opened, copy)):
+            raise
+        advice = str(error).replace(f"folkmoot fork {shlex.quote(copy)} ", f"folkmoot fork {shlex.quote(run_id)} ")
+        raise ConfigError(f"No fork was made. {advice}") from None
+
+
+async def _delete_if_unused(store: Store, run_id: str) -> bool:
+    found = await store.find(run_id)
+    return found is not None and found.status == "ready" and await store.delete(found)
 
 
 def _finish(job: Job, options: Options, as_json: bool) -> None:

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from folkmoot.errors import ConfigError, suggest
+from folkmoot.models.known import is_named
 from folkmoot.models.prices import list_price, listing
 from folkmoot.models.wire import OnText, Reply, Request
 from folkmoot.usage import Price
@@ -30,6 +31,10 @@ _ADAPTERS = {
     "llama.cpp": "openai_chat:LlamaServer",
     "local": "local:Local",
 }
+
+
+class NotSet(ConfigError):
+    """A key or an address that this machine's environment lacks. The model's settings may be sound."""
 
 
 class Adapter:
@@ -73,6 +78,8 @@ class Adapter:
         return info.context_window if info else None
 
     def price_at(self, input_tokens: int) -> Price | None:
+        if is_named(self.name, "gpt-.*-search"):  # each call also pays for a search, which the list leaves out
+            return None
         info = listing(self.name, self.seller, self.url)
         return list_price(info, input_tokens, self.model.extra_body) if info else None
 

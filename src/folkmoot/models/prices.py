@@ -57,8 +57,9 @@ def list_price(info: ModelInfo, input_tokens: int, settings: Mapping[str, Any] |
 
 def _tier(info: ModelInfo, settings: Mapping[str, Any]) -> dict[str, str] | None:
     """The price variant that `settings` ask for, or None if they ask for something with no listed price."""
-    lifetimes = {(settings.get(key) or {}).get("ttl") for key in ("cache_control", "prompt_cache_options")}
-    if lifetimes - {None, "5m", "30m"} or any(settings.get(key) is not None for key in _UNLISTED):
+    caches = (settings.get(key) for key in ("cache_control", "prompt_cache_options"))
+    is_long_lived = any(isinstance(one, Mapping) and one.get("ttl") not in (None, "5m", "30m") for one in caches)
+    if is_long_lived or any(settings.get(key) is not None for key in _UNLISTED):
         return None
     asked = {
         "service_tier": settings.get("service_tier") or settings.get("serviceTier"),

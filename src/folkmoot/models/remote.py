@@ -21,7 +21,7 @@ from urllib.parse import urlsplit
 from folkmoot.errors import ConfigError, ModelError
 from folkmoot.messages import encodable
 from folkmoot.models import known
-from folkmoot.models.adapter import Adapter
+from folkmoot.models.adapter import Adapter, NotSet
 from folkmoot.models.faults import reading_reply
 from folkmoot.models.formats import Json, Reader
 from folkmoot.models.settings import check_headers, secrets_in
@@ -72,9 +72,7 @@ class Remote(Adapter):
         model, service = self.model, self.service
         paired = os.environ.get(service.url_variable, "").strip() if service.url_variable else ""
         if not (url := (model.base_url or "").strip() or paired or service.url):
-            raise ConfigError(
-                f'"{model.name}" needs an address. Set {service.url_variable}, or pass Model(base_url=...).'
-            )
+            raise NotSet(f'"{model.name}" needs an address. Set {service.url_variable}, or pass Model(base_url=...).')
         self.url = self.full_url(url).rstrip("/")
         self.host = _host(self.url, model)
         self.official = self.url.startswith("https:") and re.fullmatch(service.hosts, self.host) is not None
@@ -83,7 +81,7 @@ class Remote(Adapter):
         if not self.key and not self.elsewhere:
             self.key = next(filter(None, (os.environ.get(name, "").strip() for name in service.key_variables)), "")
         if not self.key and self.official and not secrets_in(model.extra_headers):
-            raise ConfigError(
+            raise NotSet(
                 f'"{model.name}" needs an API key. Set {service.key_variables[0]}, or pass Model(api_key=...).'
             )
 

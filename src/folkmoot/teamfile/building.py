@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -63,7 +64,7 @@ class Builder:
                     raise entry.error(f'Two members are named "{entry.value["name"]}". Rename one.')
                 room.neighbours[key] = entry, room
         members = [self._member(entry, room) for entry in entries]
-        rules = Rules([member.name for member in members], self._settings.folder)
+        rules = Rules(members, self._settings.folder)
         options = {key: self._option(key, one, rules, room) for key, one in place.items() if key not in _OF_THE_FILE}
         return _made(lambda **given: Chat(members, name=name, **given), options, place, place["agents"])
 
@@ -189,7 +190,13 @@ class Builder:
             if isinstance(options["command"], list):
                 options["command"] = [settings.text(part) for part in place["command"].each()]
         with place.blamed():
-            return MCP(**options)
+            server = MCP(**options)
+        for program in server.command[:1]:  # or it would be missed only at its agent's turn, with others paid for
+            if not shutil.which(options["cwd"] / program if "/" in program else program, path=server.env.get("PATH")):
+                settings.lacks.append(
+                    place.error(f'There is no program "{program}" to run. Install it, or give its path.')
+                )
+        return server
 
 
 def _neighbour(place: Place, room: _Room | None) -> tuple[Place, _Room]:

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from folkmoot import stop
+from folkmoot.agent.agent import Agent
+from folkmoot.agent.member import Member
 from folkmoot.agent.reading import find_word
 from folkmoot.chat.names import fold
 from folkmoot.chat.rules import Condition
 from folkmoot.chat.transitions import Predicate
-from folkmoot.errors import suggest
+from folkmoot.errors import quoted, suggest
 from folkmoot.messages import Message
 from folkmoot.teamfile.document import Place
 from folkmoot.teamfile.python import load_object, names_python
@@ -29,8 +31,9 @@ def _named(words: str, test: Predicate) -> Predicate:
 class Rules:
     """Reads the settings of one chat that name its members."""
 
-    def __init__(self, members: Sequence[str], folder: Path) -> None:
-        self._members = {fold(name): name for name in members}
+    def __init__(self, members: Sequence[Member], folder: Path) -> None:
+        self._members = {fold(member.name): member.name for member in members}
+        self._untyped = {member.name for member in members if isinstance(member, Agent) and member.output is str}
         self._folder = folder
 
     def member(self, place: Place, name: str | None = None) -> str:
@@ -52,22 +55,22 @@ class Rules:
             if (name := self.member(targets, source)) in edges:
                 raise targets.error(f'"{source}" is a duplicate key, in another spelling. Keep one.')
             if isinstance(targets.value, dict):
-                edges[name] = {self.member(test, target): self._test(test) for target, test in targets.items()}
+                edges[name] = {self.member(test, target): self._test(test, name) for target, test in targets.items()}
             else:
                 edges[name] = {self.member(target): None for target in targets.each()}
         return edges
 
-    def _test(self, place: Place) -> Predicate | None:
+    def _test(self, place: Place, speaker: str) -> Predicate | None:
         if "says" in place:
             if not (word := place.value["says"].strip()):
                 raise place.error('"says" needs a word.')
             return _named(f"says {word}", lambda message: any(find_word(message.text, word)))
         if "field" in place:
-            return _field_test(place)
+            return self._field_test(place, [speaker])
         if "when" in place:
             return self.function(place["when"])
         if "not" in place:
-            inner = self._test(place["not"]) or _named("always", lambda _: True)
+            inner = self._test(place["not"], speaker) or _named("always", lambda _: True)
             return _named(f"not {name_of(inner)}", lambda message: not inner(message))
         return None
 
@@ -95,12 +98,28 @@ class Rules:
             if names_python(options.get("key", "")):
                 options["key"] = self.function(place["consensus"]["key"])
             return stop.consensus(**options)
-        test = _field_test(place)
+        test = self._field_test(place, [by] if by else list(self._members.values()))
 
         async def field(messages: list[Message]) -> bool:
             return by in (None, messages[-1].speaker) and bool(test(messages[-1]))
 
         return stop.when(field)
+
+    def _field_test(self, place: Place, speakers: list[str]) -> Predicate:
+        if self._untyped.issuperset(speakers):
+            have = "has" if len(speakers) == 1 else "have"
+            raise place.error(f"A field is read from a typed reply, but {quoted(speakers)} {have} no output. Add one.")
+        path, wanted = place.value["field"], place.value.get("equals")
+
+        def passes(message: Message) -> bool:
+            value = plain(message.data)
+            for name in path.split("."):
+                if not isinstance(value, dict) or name not in value:
+                    return False
+                value = value[name]
+            return bool(value == wanted if "equals" in place else value)
+
+        return _named(f"{path} = {json.dumps(wanted, ensure_ascii=False)}" if "equals" in place else path, passes)
 
 
 def _combined(join: Callable[[Condition, Condition], Condition], conditions: list[Condition]) -> Condition:
@@ -108,17 +127,3 @@ def _combined(join: Callable[[Condition, Condition], Condition], conditions: lis
     if not (half := len(conditions) // 2):
         return conditions[0]
     return join(_combined(join, conditions[:half]), _combined(join, conditions[half:]))
-
-
-def _field_test(place: Place) -> Predicate:
-    path, wanted = place.value["field"], place.value.get("equals")
-
-    def passes(message: Message) -> bool:
-        value = plain(message.data)
-        for name in path.split("."):
-            if not isinstance(value, dict) or name not in value:
-                return False
-            value = value[name]
-        return bool(value == wanted if "equals" in place else value)
-
-    return _named(f"{path} = {json.dumps(wanted, ensure_ascii=False)}" if "equals" in place else path, passes)

@@ -71,7 +71,7 @@ class Place:
         except _Located:
             raise
         except ConfigError as error:
-            raise self.error(str(error)) from error.__cause__
+            raise self.error(str(error)) from None
 
 
 def read(data: bytes, name: str, schema: Schema) -> Place:
@@ -111,14 +111,14 @@ class _Reader:
         elif isinstance(node, SequenceNode) and (fitting := _of_type(choices, "array")):
             self._list(place, node, fitting[0], label)
         elif isinstance(node, ScalarNode) and (fitting := _of_type(choices, "string", "integer", "number", "boolean")):
-            place.value = _scalar(place, node, fitting, label)
+            place.value = _scalar(place, node, fitting, label, _example(choices))
         elif isinstance(node, ScalarNode) and _is_bare(node, choices):
             place.value = {}
         else:
             wanted = " or ".join(dict.fromkeys(_WANTED[choice["type"]] for choice in choices))
             is_prose = wanted == "text" and isinstance(node, MappingNode)
             advice = ' Put quotes around text that holds ": " or starts with "{".' if is_prose else ""
-            raise place.error(f"Expected {wanted} for {label}, not {_WANTED[_kind(node)]}.{advice}")
+            raise place.error(f"Expected {wanted} for {label}, not {_WANTED[_kind(node)]}.{advice}{_example(choices)}")
         return place
 
     def _choices(self, schema: Schema) -> Iterator[Schema]:
@@ -165,7 +165,7 @@ class _Reader:
         given = {spelling(key.value) for key, _ in entries}
         meant = [one for one in choices if given.issuperset(map(spelling, one.get("required", ())))]
         schema = meant[0] if meant else choices[-1]
-        known = {spelling(name): name for one in choices for name in one.get("properties", ())}
+        known = {spelling(name): name for one in (schema, *choices) for name in one.get("properties", ())}
         lines: dict[str, int] = {}
         for key, value in entries:
             name, here = key.value, Place(None, self.file, _line(key))
@@ -209,6 +209,11 @@ def _beside(schema: Schema) -> str:
     return f"{subject}, whose keys are {quoted(schema['properties'])}.{combine}"
 
 
+def _example(choices: list[Schema]) -> str:
+    key = next((key for choice in choices for key in choice.get("properties", ())), None)
+    return f" It can hold keys with values, as in {{{key}: ...}}." if key else ""
+
+
 def _of_type(choices: list[Schema], *types: str) -> list[Schema]:
     return [choice for choice in choices if choice.get("type", types[0]) in types]
 
@@ -219,7 +224,7 @@ def _is_bare(node: ScalarNode, choices: list[Schema]) -> bool:
     return is_optional and (_is_null(node) or _FLAGS.get(node.value.casefold(), False))
 
 
-def _scalar(place: Place, node: ScalarNode, choices: list[Schema], label: str) -> Any:
+def _scalar(place: Place, node: ScalarNode, choices: list[Schema], label: str, example: str) -> Any:
     text: str = node.value
     kind = choices[0].get("type")
     if kind is None:  # any JSON value, where only JSON's own words are not text
@@ -238,9 +243,9 @@ def _scalar(place: Place, node: ScalarNode, choices: list[Schema], label: str) -
     if any("enum" not in choice and re.match(choice.get("pattern", ""), text) for choice in choices):
         return text
     if options:
-        raise place.error(f'"{text[:40]}" is not a choice for {label}. {suggest(text[:40], options.values())}')
+        raise place.error(f'"{text[:40]}" is not a choice for {label}. {suggest(text[:40], options.values())}{example}')
     assert choices[0]["pattern"] == PYTHON_NAME
-    raise place.error(f'Expected keys with values, or file.py:name, for {label}, not "{text[:40]}".')
+    raise place.error(f'Expected file.py:name for {label}, not "{text[:40]}".{example}')
 
 
 def _number(place: Place, text: str, schema: Schema, label: str) -> float:

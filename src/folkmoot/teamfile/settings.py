@@ -15,6 +15,7 @@ from typing import Any
 
 from folkmoot.errors import ConfigError
 from folkmoot.models import Model
+from folkmoot.models.adapter import NotSet
 from folkmoot.teamfile.document import Place
 from folkmoot.teamfile.parsing import MAX_NESTING
 from folkmoot.usage import Price
@@ -96,12 +97,11 @@ class Settings:
         if next(islice(_fallbacks(model), _MOST_FALLBACKS, None), None):
             raise settings["fallback"].error(f"This model has over {_MOST_FALLBACKS} fallbacks in all. Give it fewer.")
         try:
-            with settings["name"].blamed():
-                model.adapter  # noqa: B018
+            model.adapter  # noqa: B018
         except ConfigError as error:
-            if not (isinstance(error.__cause__, ImportError) or "needs an API key" in str(error)):
-                raise
-            self.lacks.append(error)
+            if not (isinstance(error, NotSet) or isinstance(error.__cause__, ImportError)):
+                raise settings["name"].error(str(error)) from None
+            self.lacks.append(settings["name"].error(str(error)))
         return model
 
     def _argument(self, key: str, place: Place, settings: ModelSettings, depth: int) -> Any:
@@ -116,7 +116,8 @@ class Settings:
             case "price":
                 return Price(**place.value) if "input" in place else Price(*place.value)
             case "fallback":
-                return [self.model(self.merged(one, {"name": settings["name"]}), depth + 1) for one in place.each()]
+                own = {name: one for name, one in settings.items() if name != "fallback"}
+                return [self.model(self.merged(one, own), depth + 1) for one in place.each()]
         return place.value
 
 
