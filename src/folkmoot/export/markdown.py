@@ -65,7 +65,7 @@ def _outcome(outline: Outline) -> Iterator[str]:
         yield _inline(ended.error)
     elif ended and not ended.error and ended.output is not None:
         yield _prose(ended.output) if isinstance(ended.output, str) else _code(words.pretty(ended.output), "json")
-    for question in outline.log.pending():
+    for question in outline.log.result().pending:
         yield f"**Waiting for:** {_inline(question.prompt)}"
     if agreement := latest_agreement(outline):
         yield f"**Agreed:** {_inline(', '.join(agreement.agreed))}"

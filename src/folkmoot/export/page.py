@@ -31,7 +31,7 @@ def as_html(log: Log) -> str:
         tag("title", f"{log.info.task or log.info.name} · folkmoot"),
         tag("style", Html(style)),
     )
-    questions = [tag("p.note", tag("b", "Waiting for:"), " ", question.prompt) for question in log.pending()]
+    questions = [tag("p.note", tag("b", "Waiting for:"), " ", question.prompt) for question in log.result().pending]
     body = tag(
         "body.export",
         tag("header.heading", panels.heading(outline)),
