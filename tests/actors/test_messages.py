@@ -162,7 +162,7 @@ class Anything:
     value: Any
 
 
-@pytest.mark.parametrize("message", [{"amount": 1}, None, Anything(object()), "\ud800", Tally("one")], ids=repr)
+@pytest.mark.parametrize("message", [{"amount": 1}, None, Anything(object()), "\ud800", Tally("one")])
 async def test_a_message_that_cannot_be_json_is_refused(start, message):
     runtime = await start()
 

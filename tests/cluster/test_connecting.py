@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -66,12 +67,29 @@ async def test_a_message_that_no_worker_took_costs_nothing_and_never_arrives(tem
         assert await runtime.send(Read(), ALICE) == Tally()
 
 
+async def test_a_handler_that_blocks_the_loop_is_not_taken_for_dead(temporal, tmp_path):
+    calls = []
+
+    async def block(self, text):
+        calls.append(text)
+        if len(calls) == 1:
+            time.sleep(12)  # past the server's limit on silence, and the SDK's own
+        await asyncio.sleep(2)
+
+    async with Runtime(temporal, store=tmp_path / "a.db", timeout=300) as runtime:
+        await runtime.register("counter", acting(block))
+        await runtime.send("once", ALICE)
+
+    assert calls == ["once"]
+
+
 async def test_a_full_mailbox_refuses_more(temporal, tmp_path, monkeypatch):
     monkeypatch.setattr("folkmoot.actors.post.MAX_WAITING", 2)
     async with Runtime(temporal, store=tmp_path / "a.db", drain_seconds=0) as runtime:
         await runtime.register("counter", acting(lambda *_: asyncio.Event().wait()))
         await runtime.post("one", ALICE)
-        await runtime.post("two", ALICE)
+        for _ in range(2):
+            await runtime.post("two", ALICE, message_id="counts once")
 
         with pytest.raises(ActorError, match="has 2 messages waiting"):
             await runtime.post("three", ALICE)
@@ -117,20 +135,21 @@ async def test_a_missing_server_or_namespace_is_an_error_that_hides_the_key(temp
         assert "sesame" not in str(raised.value)
 
 
-async def test_after_the_server_restarts_each_message_takes_effect_once_in_order(tmp_path):
+async def test_after_the_server_restarts_each_message_takes_effect_once_in_order(tmp_path, capfd):
     server = start_temporal(file=tmp_path / "temporal.db")
     try:
         async with Runtime(server.address, store=tmp_path / "a.db", timeout=300) as runtime:
             await runtime.register("counter", Counter)
             await runtime.send(Add(amount=1), ALICE)
             await server.stop()
-            with pytest.raises(ActorError) as raised:
-                await runtime.send(Add(amount=99), ALICE, timeout=1)
+            hasty = [runtime.send(Add(amount=99), ALICE, timeout=seconds) for seconds in (2, 1)]
+            errors = await asyncio.gather(*hasty, return_exceptions=True)
             sending = asyncio.gather(*(runtime.send(Add(amount=n), ALICE) for n in (2, 3)))
             server.start()
 
-            assert raised.value.code == "unreachable"
+            assert [error.code for error in errors] == ["unreachable"] * 2
             assert await sending == [3, 6]
+            assert not capfd.readouterr().out
     finally:
         await server.stop()
 

@@ -27,11 +27,12 @@ from folkmoot.values import fingerprint
 with needs_extra("cluster"):
     from temporalio.api.enums.v1 import TaskQueueType
     from temporalio.api.taskqueue.v1 import TaskQueue
-    from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
+    from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
     from temporalio.client import Client
     from temporalio.service import RPCError, RPCStatusCode
     from temporalio.worker import Worker
 
+    from folkmoot.actors.client import connect
     from folkmoot.actors.mailbox import Mailbox
     from folkmoot.actors.worker import Courier
 
@@ -48,7 +49,6 @@ class ClusterPost(Post):
     def __init__(self, desk: Desk, address: str, connection: Mapping[str, Any]) -> None:
         super().__init__(desk)
         self._store, self._address, self._connection = desk.store, address, connection
-        self._courier = Courier(desk, self.answered)
         self._workers: dict[Worker, asyncio.Task[None]] = {}
         self._known_types: set[str] = set()
         self._give_up_at: dict[str, float] = {}
@@ -60,6 +60,7 @@ class ClusterPost(Post):
         await self._store.save({"store-id": (0, secrets.token_hex(6))})
         self._store_id = (await self._store.load("store-id"))[1]
         self._client = await self._connect()
+        self._courier = Courier(self._client, self.desk, self.answered)
         await super().start()
         self.chore(self._keep_announcing())
 
@@ -70,9 +71,7 @@ class ClusterPost(Post):
             async with asyncio.timeout(CONNECT_SECONDS):
                 while True:
                     try:
-                        client = await Client.connect(self._address, identity=identity, **self._connection)
-                        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=namespace))
-                        return client
+                        return await connect(self._address, identity=identity, **self._connection)
                     except ValueError as error:
                         raise ConfigError(f'Can\'t use the address "{self._address}": {error}.') from None
                     except (RuntimeError, RPCError) as error:
@@ -94,7 +93,7 @@ class ClusterPost(Post):
         )
 
     async def serve(self, type: str) -> None:
-        for worker in self._courier.workers(self._client, _mailbox_queue(type), self._delivery_queue(type)):
+        for worker in self._courier.workers(_mailbox_queue(type), self._delivery_queue(type)):
             self._workers[worker] = task = asyncio.create_task(worker.run(), context=contextvars.Context())
             task.add_done_callback(self._worker_ended)
         await self._announce(time.time())
@@ -149,14 +148,14 @@ class ClusterPost(Post):
     async def _carry(self, letter: Letter, timeout: float | None) -> Receipt | None:
         letter.id, letter.kept = letter.id or secrets.token_hex(12), True
         letter.trace = tracing.hooks.outgoing()
-        stored = signalled = False
+        signalled = False
         try:
             async with asyncio.timeout(timeout):
                 while True:
                     async with self._lines.cell(letter.to):
                         if not await self._is_known(letter.to.type):
                             break
-                        stored, signalled = True, False
+                        signalled = False
                         if await self.keep(letter):
                             await self._signal(letter)
                         signalled = True
@@ -168,16 +167,19 @@ class ClusterPost(Post):
         except TimeoutError:
             pass
         except (asyncio.CancelledError, ActorError):
-            if stored:
-                with suppress(StoreError):
-                    await self.withdraw(letter)
+            with suppress(StoreError):
+                await self.withdraw(letter)
             raise
-        if not stored:
+        return await self._give_up(letter, timeout, signalled)
+
+    async def _give_up(self, letter: Letter, timeout: float | None, signalled: bool) -> Receipt:
+        if letter.to.type not in self._known_types:
             return Receipt(error=await self._why_unserved(letter, timeout), delivered=False)
         if (deliveries := await self.withdraw(letter)) is None:
             found = await self.letters.receipts([letter.id])
             if found and not (receipt := Receipt.read(found[letter.id])).withdrawn:
                 return receipt  # it came just in time
+            deliveries = None if found else 0
         if not signalled:
             error = self._unreachable(f"it did not take {letter.what} within {timeout:g} seconds")
         elif await self.is_served(letter.to.type):
@@ -207,7 +209,7 @@ class ClusterPost(Post):
                     args=[self._delivery_queue(type), []],
                     id=f"folkmoot/{self._store_id}/{type}/{key[:60]}/{fingerprint(key)}",
                     task_queue=_mailbox_queue(type),
-                    task_timeout=timedelta(seconds=4),
+                    task_timeout=timedelta(seconds=6),
                     start_signal="post",
                     start_signal_args=[letter.id],
                     rpc_timeout=_RPC_TIMEOUT,

@@ -10,7 +10,8 @@ from folkmoot.actors.actor import Actor, Handler, handler, handlers_of
 from folkmoot.actors.codec import codec_for
 from folkmoot.agent.conversation import Conversation
 from folkmoot.agent.member import Aside, Member, Seat, Turn
-from folkmoot.journal.launch import Job, Options, launch
+from folkmoot.journal.job import Job, Options
+from folkmoot.journal.launch import launch
 from folkmoot.journal.scope import Scope
 from folkmoot.messages import Message
 from folkmoot.result import Result

@@ -19,7 +19,8 @@ from folkmoot.actors.letter import ActorError, ActorId, Letter, Receipt, handlin
 from folkmoot.actors.residents import ActorType, Cell, Residents
 from folkmoot.agent.conversation import Conversation
 from folkmoot.errors import ConfigError, FolkmootError, RunFailed, StoreError
-from folkmoot.journal.launch import Job, Options, launch
+from folkmoot.journal.job import Job, Options
+from folkmoot.journal.launch import launch
 from folkmoot.journal.scope import Scope, current
 from folkmoot.journal.writer import Journal
 from folkmoot.messages import Image
@@ -162,7 +163,8 @@ class Desk:
             result.output = await call()
 
         letter.id = letter.id or secrets.token_hex(12)
-        title = f"{letter.kinds[0]} {letter.body[:200].decode(errors='ignore')}"
+        shown = letter.body[:200].decode(errors="ignore")
+        title = shown.strip('"') if letter.kinds[0] == "str" else f"{letter.kinds[0]} {shown}"
         failure = None
         try:
             result = await self._run(

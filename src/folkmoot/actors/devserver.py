@@ -77,16 +77,15 @@ class DevServer:
 
     async def ready(self, timeout: float = 120) -> None:
         with needs_extra("cluster"):
-            from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
-            from temporalio.client import Client
             from temporalio.service import RPCError
+
+            from folkmoot.actors.client import connect
         try:
             async with asyncio.timeout(timeout):
                 while True:
                     self.check()
                     try:
-                        client = await Client.connect(self.address)
-                        await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace="default"))
+                        await connect(self.address)
                         return
                     except (RuntimeError, RPCError):
                         await asyncio.sleep(0.1)

@@ -8,9 +8,9 @@ import traceback
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from folkmoot.actors.codec import codec_for
+from folkmoot.actors.codec import codec_for, kinds_of
 from folkmoot.budget import Budget
 from folkmoot.errors import FolkmootError
 from folkmoot.journal.faults import dump_error, load_error
@@ -73,6 +73,20 @@ class Letter:
     trace: Mapping[str, str] | None = None
     attempt: int = 0
     in_hand: bool = False
+
+    @classmethod
+    def of(cls, message: object, to: ActorId, max_bytes: int, is_task: bool) -> Letter:
+        own: Any = type(message)
+        kinds = () if is_task else kinds_of(own)
+        if not (kinds or is_task):
+            raise ActorError(f"A message is a dataclass, a pydantic model or text, not {own.__name__}.", "bad-message")
+        try:
+            letter = cls(to, kinds, codec_for(Any if is_task else own).dump(message), max_bytes)
+        except ValueError as error:
+            raise ActorError(f'This {own.__name__} can\'t be sent to "{to}" as JSON: {error}', "bad-message") from None
+        if len(letter.body) > max_bytes:
+            raise too_large("The task" if is_task else letter.what, len(letter.body), max_bytes)
+        return letter
 
     @property
     def mark(self) -> str:

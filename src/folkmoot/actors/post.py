@@ -38,7 +38,7 @@ class Post(ABC):
         for task in self._chores:
             task.cancel()
         await asyncio.gather(*self._chores, return_exceptions=True)
-        self._fail_waiters(ActorError("The runtime was closed before the reply came.", "unreachable"))
+        self._fail_waiters(StoreError("The runtime was closed before the reply came. The message may yet take effect."))
 
     @abstractmethod
     async def serve(self, type: str) -> None: ...

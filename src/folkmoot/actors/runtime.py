@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, Self
 from folkmoot import loops
 from folkmoot.actors import addresses, journaled, submitted, topics
 from folkmoot.actors.actor import handler_for
-from folkmoot.actors.codec import class_beside, codec_for, kinds_of
+from folkmoot.actors.codec import class_beside, codec_for
 from folkmoot.actors.conversations import RemoteMember
 from folkmoot.actors.desk import Desk
-from folkmoot.actors.letter import ActorError, ActorId, Letter, handling, too_large
+from folkmoot.actors.letter import ActorError, ActorId, Letter, handling
 from folkmoot.actors.local import LocalPost
 from folkmoot.actors.post import Post
 from folkmoot.actors.residents import ActorType, Factory
@@ -23,7 +23,7 @@ from folkmoot.agent.member import Member
 from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError, require_count
 from folkmoot.events import Event
-from folkmoot.journal.launch import check_run_id, new_run_id
+from folkmoot.journal.job import check_run_id, new_run_id
 from folkmoot.journal.scope import Scope, current
 from folkmoot.result import Result
 from folkmoot.store import Store, StoreSpec, open_store
@@ -235,7 +235,7 @@ class Runtime:
 
     async def resume(self, run_id: str, *, answers: Answers = None, budget: Budget | None = None) -> None:
         """Have a worker carry on a submitted run that has paused or failed."""
-        _check_budget(budget)
+        addresses.check_budget(budget)
         await submitted.resume(self._opened(), run_id, answers, budget, self.timeout)
 
     async def result(self, run_id: str) -> Result[Any]:
@@ -256,20 +256,11 @@ class Runtime:
         self, message: Any, to: ActorId, budget: Budget | None, id: str | None, is_task: bool = False
     ) -> Letter:
         self._opened()
-        _check_budget(budget)
+        addresses.check_budget(budget)
         if id is not None:
             check_run_id(id)
-        cls: type = type(message)
-        kinds = () if is_task else kinds_of(cls)
-        if not (kinds or is_task):
-            raise ActorError(f"A message is a dataclass, a pydantic model or text, not {cls.__name__}.", "bad-message")
-        try:
-            body = codec_for(Any if is_task else cls).dump(message)
-        except ValueError as error:
-            raise ActorError(f'This {cls.__name__} can\'t be sent to "{to}" as JSON: {error}', "bad-message") from None
-        letter = Letter(to, kinds, body, self.max_message_bytes, id or "", id is not None, budget)
-        if len(body) > self.max_message_bytes:
-            raise too_large(letter.what, len(body), self.max_message_bytes)
+        letter = Letter.of(message, to, self.max_message_bytes, is_task)
+        letter.id, letter.kept, letter.budget = id or "", id is not None, budget
         return letter
 
     async def _send(self, step: Scope | None, letter: Letter, cls: type, reply: Any, timeout: float | None) -> Any:
@@ -311,8 +302,3 @@ class Runtime:
 
 def _step(letter: Letter) -> Scope | None:
     return parent.child(letter.what, letter.mark) if (parent := current.get()) else None
-
-
-def _check_budget(budget: object) -> None:
-    if budget is not None and not isinstance(budget, Budget):
-        raise ConfigError(f"budget must be a Budget, such as Budget(usd=0.05), not {budget!r}.")

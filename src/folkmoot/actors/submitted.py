@@ -12,7 +12,7 @@ from folkmoot.actors.post import Post
 from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError
 from folkmoot.events import Event, Finished
-from folkmoot.journal.launch import check_run_id
+from folkmoot.journal.job import check_run_id
 from folkmoot.journal.log import Log
 from folkmoot.journal.questions import check_answers
 from folkmoot.journal.runs import read_run

@@ -39,8 +39,9 @@ class Letters:
         """Add a letter, or reopen one that failed. Return its mark and whether it waits, or None if too many do."""
         rows = await self.store.transact(
             Sql(
-                "SELECT 1 WHERE (SELECT count(*) FROM letters WHERE actor = ? AND receipt IS NULL) < ?",
-                [(actor, most_waiting)],
+                "SELECT 1 WHERE (SELECT count(*) FROM letters WHERE actor = ? AND receipt IS NULL) < ? "
+                "OR EXISTS (SELECT 1 FROM letters WHERE id = ?)",
+                [(actor, most_waiting, id)],
                 guard=True,
             ),
             Sql(
