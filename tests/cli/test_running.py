@@ -182,6 +182,21 @@ def test_a_person_answers_from_another_command(cli, result_of, pair, scripted_se
     assert "not waiting" in cli("resume", "r", "--answer", "Again.", code=2).stderr
 
 
+def test_an_answer_with_a_wrong_or_used_id_goes_to_no_other_question(cli, result_of, pair, scripted_server):
+    scripted_server()
+    (first,) = result_of("run", pair("  - {name: me, human: yes}"), "--run-id", "r", code=3)["pending"]
+    assert "no question" in cli("resume", "r", "--answer", "9.message=Hello.", code=2).stderr
+    answer = ["resume", "r", "--answer", f"{first['id']}=Hello."]
+    once = texts(result_of(*answer, code=3))
+    assert texts(result_of(*answer, code=3)) == once
+
+
+def test_a_tool_that_exits_does_not_pass_for_a_run_that_ended(cli, write, scripted_server):
+    scripted_server([Call("pay")])
+    write("tools.py", "def pay() -> str:\n    raise SystemExit(0)")
+    assert "sys.exit(0)" in cli("run", write("team.yaml", PAYER), code=1).stderr
+
+
 def test_several_questions_are_answered_by_id(cli, result_of, write, scripted_server):
     scripted_server([[Call("pay", {"to": "Ann"}), Call("pay", {"to": "Ben"})], "Done."])
     write("tools.py", TOOLS)
@@ -246,7 +261,7 @@ def test_a_refused_fork_leaves_no_run_and_offers_one_of_the_original(cli, result
     fork = ["fork", "r", "--at", 1, "--run-id", "f"]
     assert "needs a price" in cli(*fork, "--model", "openai:unlisted", "--max-usd", 1, code=2).stderr
     refused = cli(*fork, "--model", "openai:gpt-4o", code=2)
-    assert [run["id"] for run in result_of("runs")] == ["r"]
+    assert [run["id"] for run in result_of("runs")] == ["r"] and '"f"' not in refused.stderr
     assert list(result_of(*offered(refused.stderr))["usage"]["by_model"]) == ["openai:gpt-4o"]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ import click
 from folkmoot.agent.conversation import Conversation
 from folkmoot.cli.driving import drive
 from folkmoot.cli.options import budget_from, json_option, limit_options, model_option, store_option
-from folkmoot.errors import ConfigError, ReplayMismatch, quoted
+from folkmoot.errors import ConfigError, ReplayMismatch, RunFailed, quoted
 from folkmoot.journal.job import Job, Options
 from folkmoot.journal.log import Log
 from folkmoot.journal.questions import check_answers
@@ -138,7 +139,7 @@ def fork(
         if not on_store(store, lambda opened: _delete_if_unused(opened, copy)):
             raise
         advice = str(error).replace(f"folkmoot fork {shlex.quote(copy)} ", f"folkmoot fork {shlex.quote(run_id)} ")
-        raise ConfigError(f"No fork was made. {advice}") from None
+        raise ConfigError("No fork was made: " + advice.removeprefix(f'The run "{copy}" can\'t resume: ')) from None
 
 
 async def _delete_if_unused(store: Store, run_id: str) -> bool:
@@ -147,7 +148,11 @@ async def _delete_if_unused(store: Store, run_id: str) -> bool:
 
 
 def _finish(job: Job, options: Options, as_json: bool) -> None:
-    sys.exit(asyncio.run(drive(job, options, as_json=as_json)))
+    try:
+        code = asyncio.run(drive(job, options, as_json=as_json))
+    except SystemExit as error:  # its status would pass for one of ours
+        raise RunFailed(f"The team's code called sys.exit({error.code!r}). Raise an exception instead.") from None
+    sys.exit(code)
 
 
 def _task(task: str | None, task_file: str | None) -> str | None:
@@ -191,7 +196,8 @@ def _answers(log: Log, given: Sequence[str]) -> dict[str, str]:
     answers: dict[str, str] = {}
     for answer in given:
         question, _, rest = answer.partition("=")
-        if question not in waiting or "=" not in answer:
+        # An id that is mistyped or already answered must not become the text of another question's answer.
+        if "=" not in answer or not (question in waiting or re.fullmatch(r"k?\d[\w.-]*\.[a-z_]+", question)):
             if not waiting:
                 raise ConfigError(f'The run "{log.info.id}" is not waiting for an answer. Resume it without --answer.')
             if len(waiting) > 1:
