@@ -66,6 +66,7 @@ class Account:
     def exceeded(self, name: str) -> BudgetExceeded:
         limit = self.limits[name]
         amount = f"${limit:.10f}".rstrip("0").rstrip(".") if name == "usd" else f"{limit:,} {name.replace('_', ' ')}"
+        amount = amount.removesuffix("s") if limit == 1 else amount
         if self.step:
             message = f'The budget of {amount} that "{self.owner}" was given has run out. Raise it there, then resume.'
         else:

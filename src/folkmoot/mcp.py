@@ -13,6 +13,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import tempfile
 import textwrap
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
@@ -88,6 +89,13 @@ class MCP(Toolset):
 
     def __repr__(self) -> str:
         return f"MCP({self.name!r})"
+
+    def check(self) -> None:
+        for program in self.command[:1]:
+            if not shutil.which(
+                Path(self.cwd or "", program).absolute() if "/" in program else program, path=self.env.get("PATH")
+            ):
+                raise ConfigError(f'There is no program "{program}" to run. Install it, or give its path.')
 
     async def tools(self, scope: Scope) -> Sequence[Tool]:
         async def listed(scope: Scope) -> list[dict[str, Any]]:

@@ -87,7 +87,7 @@ async def test_a_finished_run_replays_without_its_server(start):
     )
     await Agent("clerk", model, tools=[MCP(COMMAND)]).run("Add.", **store)
 
-    result = await Agent("clerk", model, tools=[MCP(["no-such-program"])]).run("Add.", **store)
+    result = await Agent("clerk", model, tools=[MCP([sys.executable, "-c", "raise SystemExit"])]).run("Add.", **store)
 
     assert result.output == "5"
 
@@ -127,8 +127,8 @@ async def test_a_retry_safe_call_to_an_http_server_that_died_runs_again_on_resum
     [
         (
             MCP(["no-such-program", "--key", "hush-hush-hush"]),
-            RunFailed,
-            '"no-such-program" can\'t be used: .*No such file',
+            ConfigError,
+            'no program "no-such-program"',
         ),
         (MCP([sys.executable, "-m", "no_such_module"]), RunFailed, "No module named no_such_module"),
         (MCP([sys.executable, "-c", "import sys; sys.stdin.read()"], timeout=0.5), RunFailed, "(?i)timed out"),

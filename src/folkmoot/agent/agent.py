@@ -14,7 +14,7 @@ from folkmoot.agent.conversation import Conversation
 from folkmoot.agent.member import Seat, Turn, aside_note
 from folkmoot.agent.output import Output
 from folkmoot.agent.reading import answer_of, split_asides
-from folkmoot.agent.tools import Delegation, Tool, ToolLike, ToolsetFailed, as_tool
+from folkmoot.agent.tools import Delegation, Tool, ToolLike, Toolset, ToolsetFailed, as_tool
 from folkmoot.agent.window import Overflow, consult
 from folkmoot.errors import ConfigError, ModelError, RunFailed, require_count, suggest
 from folkmoot.journal.gate import require
@@ -91,6 +91,9 @@ class Agent(Conversation[T]):
             require(self.name, self.model, "function_calling")
         if images:
             require(self.name, self.model, "vision")
+        for one in self.tools:
+            if isinstance(one, Toolset):
+                one.check()
         for delegate in self._delegates:
             delegate.check(images=False)
 

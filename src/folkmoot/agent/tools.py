@@ -46,6 +46,9 @@ class Tool(ABC):
 class Toolset(ABC):
     """Tools that are known only once a run is under way, such as a server's."""
 
+    def check(self) -> None:  # noqa: B027
+        """Refuse now what would otherwise fail only at its agent's turn, with others paid for."""
+
     @abstractmethod
     async def tools(self, scope: Scope) -> Sequence[Tool]:
         """Called on each turn. Keep a connection with `scope.journal.resource`."""

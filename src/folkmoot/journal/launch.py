@@ -99,8 +99,10 @@ async def _attempt(job: Job, options: Options, journal: Journal) -> Result[Any]:
             "Give the same task to resume it, or use a new run id."
         )
     limits = ((earlier and earlier.budget) or {}) | (options.budget.limits() if options.budget else {})
-    source = options.source or (earlier.source if earlier else None)
-    started = RunStarted("", job.name, job.of, job.fingerprint, limits or None, job.input, source, job.edges)
+    given, source = job.input or (earlier and earlier.input), options.source or (earlier and earlier.source)
+    started = RunStarted(
+        "", job.name, job.of, job.fingerprint, limits or None, given or None, source or None, job.edges
+    )
     known = len(journal.events)
     alarm, aborted = asyncio.timeout(None), list[FolkmootError]()
     renewal = asyncio.create_task(_keep_lease(journal, alarm, aborted))

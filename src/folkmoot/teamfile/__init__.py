@@ -79,9 +79,7 @@ class Team:
         if not isinstance(self.runnable, Conversation) or "task" not in given:
             return self.job(given.get("argument"))
         self.require_ready()
-        job = self.runnable.job_from([*map(message_from, [*given["history"], given["task"]])], len(given["history"]))
-        job.input = given  # the next resume reads it from this one's start
-        return job
+        return self.runnable.job_from([*map(message_from, [*given["history"], given["task"]])], len(given["history"]))
 
     def require_ready(self) -> None:
         if self.lacks:

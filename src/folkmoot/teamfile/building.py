@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -191,11 +190,10 @@ class Builder:
                 options["command"] = [settings.text(part) for part in place["command"].each()]
         with place.blamed():
             server = MCP(**options)
-        for program in server.command[:1]:  # or it would be missed only at its agent's turn, with others paid for
-            if not shutil.which(options["cwd"] / program if "/" in program else program, path=server.env.get("PATH")):
-                settings.lacks.append(
-                    place.error(f'There is no program "{program}" to run. Install it, or give its path.')
-                )
+        try:
+            server.check()
+        except ConfigError as error:
+            settings.lacks.append(place.error(str(error)))
         return server
 
 

@@ -205,7 +205,7 @@ async def test_a_blocked_worker_is_waited_for_but_a_killed_one_is_not_and_can_be
         with running(command, cwd=program.folder, **quietly) as second:
             await until(lambda: program.marks.count("ready") == 2)
             assert await send(sender, "ask", "remote/a") == Text("Reply 1.")
-            with pytest.raises(Exception, match="budget of 1 requests") as stopped:
+            with pytest.raises(Exception, match="budget of 1 request") as stopped:
                 await send(sender, "ask", "remote/b")
             await until(lambda: second.poll() is not None)
 
