@@ -103,7 +103,7 @@ def output_of(*arguments, **env):
 def assert_one_trace_adds_up(spans, usage):
     assert len({span["trace"] for span in spans}) == 1
     calls = [span for span in spans if span.get("gen_ai.operation.name") == "chat"]
-    assert len(calls) == usage["requests"] >= 4  # a worker that misses a heartbeat repeats a call
+    assert len(calls) == usage["requests"] == 4
     assert sum(span["gen_ai.usage.input_tokens"] for span in calls) == usage["input_tokens"]
     assert sum(span["gen_ai.usage.output_tokens"] for span in calls) == usage["output_tokens"]
     assert sum(span["operation.cost"] for span in calls) == pytest.approx(usage["usd"])
