@@ -2,10 +2,12 @@
 
 import asyncio
 import inspect
+import json
 import random
 import subprocess
 import sys
 import threading
+from unittest.mock import Mock
 
 import openai
 import pytest
@@ -302,3 +304,77 @@ def test_a_real_model_holds_a_group_chat(llama_server):
 
     assert len(chat.messages) == 3
     assert all(message["content"].strip() for message in chat.messages)
+
+
+LOW_DETAIL = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA", "detail": "low"}}
+STRICT = {"type": "function", "function": {"name": "f", "strict": True}}
+
+
+def summarise(method, **options):
+    bot("a").initiate_chat(bot("b"), message="Hi.", max_turns=1, summary_method=method, summary_args=options)
+
+
+@pytest.mark.parametrize(
+    ("use", "words"),
+    [
+        (lambda: GroupChat([], role_for_select_speaker_messages="system"), "role_for_select_speaker_messages"),
+        (lambda: summarise("reflection_with_llm", summary_role="system"), "summary_role"),
+        (lambda: summarise("last_msg", summary_prompt="Be brief."), "no use for summary_prompt"),
+        (lambda: bot("a", llm_config={**CONFIG, "api_version": "2024-02-01"}), "api_version"),
+        (lambda: bot("a", llm_config={**CONFIG, "tools": [STRICT]}), "strict"),
+        (lambda: bot("a", llm_config={"config_list": [CONFIG, {**CONFIG, "stream": True}]}), 'differ in "stream"'),
+        (lambda: bot("a").generate_reply([{"role": "user", "content": [LOW_DETAIL]}]), "detail"),
+        (lambda: bot("a").generate_reply(HELLO, mood="calm"), "no use for mood"),
+        (lambda: MessageTokenLimiter(model="gpt-4o"), "gpt-4o"),
+        (lambda: type("Own", (GroupChat,), {"_auto_select_speaker": None}), "Own._auto_select_speaker"),
+        (lambda: type("Own", (ConversableAgent,), {"_summarize_chat": None}), "Own._summarize_chat"),
+    ],
+)
+def test_what_has_no_effect_is_pointed_out_once_at_the_line_that_asked_for_it(scripted_server, use, words):
+    scripted_server()
+    with pytest.warns(UserWarning, match=words) as caught:
+        use()
+    assert [warning.filename for warning in caught if warning.category is UserWarning] == [__file__]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_defaults_and_roles_that_are_obeyed_give_no_warning(scripted_server):
+    server = scripted_server()
+    GroupChat([])
+    GroupChat([], role_for_select_speaker_messages="user")
+    summarise("reflection_with_llm", summary_prompt="In short:", summary_role="assistant")
+
+    assert any(m["role"] == "assistant" and "In short:" in m["content"] for m in server.requests[1]["messages"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_list_reads_the_same_however_an_editor_saved_it(tmp_path, monkeypatch, encoding):
+    text, path = '[\r\n  {"model": "modèle"}\r\n]\r\n', tmp_path / "OAI_CONFIG_LIST"
+    path.write_bytes(text.encode(encoding))
+    monkeypatch.setenv("AS_TEXT", f"\ufeff{text}")
+    monkeypatch.setenv("AS_PATH", f"{path}\r")
+
+    for source in (path, str(path), "AS_TEXT", "AS_PATH"):
+        assert autogen.config_list_from_json(source) == [{"model": "modèle"}]
+
+
+def test_a_comment_in_a_config_list_is_named_without_showing_the_key(tmp_path):
+    (path := tmp_path / "OAI_CONFIG_LIST").write_text('[\n// mine\n{"api_key": "sk-secret"}]')
+    with pytest.raises(json.JSONDecodeError, match=r"OAI_CONFIG_LIST .* no comments.* line 2") as caught:
+        autogen.config_list_from_json(path)
+    assert "sk-secret" not in str(caught.value)
+
+
+def test_a_wrapped_create_still_counts_against_the_budget(scripted_server):
+    server = scripted_server()
+
+    @folkmoot.step
+    def talk() -> None:
+        agent = bot("a")
+        agent.client.create = Mock(wraps=agent.client.create)
+        for _ in range(3):
+            agent.generate_reply(HELLO)
+
+    with pytest.raises(folkmoot.BudgetExceeded):
+        talk.run_sync(budget=folkmoot.Budget(requests=2))
+    assert len(server.requests) == 2

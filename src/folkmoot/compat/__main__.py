@@ -20,7 +20,7 @@ from folkmoot.cli import ENDED, FAILED, INTERRUPTED, PAUSED, exit_code
 from folkmoot.cli.options import DEFAULT_STORE, limit_flag
 from folkmoot.compat import install, program
 from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, InputNeeded, RunFailed
-from folkmoot.journal.launch import Options, new_run_id
+from folkmoot.journal.job import Options, new_run_id
 from folkmoot.journal.questions import terminal_asker
 from folkmoot.journal.writer import Asker
 from folkmoot.messages import printable

@@ -6,7 +6,8 @@ An alias is the very same module object, so a class is one class under either na
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -21,29 +22,17 @@ _PACKAGES = ("autogen", "autogen_core", "autogen_ext", "autogen_agentchat")
 
 # What to use instead, by a telltale part of the name. The first match wins.
 _INSTEAD = {
+    ("extract_code",): "a regular expression of your own",
     ("autogen_agentchat",): "folkmoot.Agent and folkmoot.Chat",
     ("swarm", "handoff", "agentchat.group", "initiate_group", "run_group", "eligibility", "oncondition", "afterwork"): (
         "GroupChat with transitions or a speaker function, or folkmoot.Chat"
     ),
-    (
-        "retriev",
-        "graph_rag",
-        "vectordb",
-        "websurfer",
-        "web_surfer",
-        "teach",
-    ): "a tool registered with register_function",
+    ("retriev", "graph_rag", "vectordb", "surfer", "teach"): "a tool registered with register_function",
     ("multimodal", "img_utils"): "ConversableAgent with image_url parts in a message",
-    (
-        "model_client",
-        "modelclient",
-    ): 'an llm_config with an "api_type" or a "base_url", or a subclass of folkmoot.Model',
-    (
-        "jupyter",
-        "ipython",
-        "with_requirements",
-        "code_utils",
-    ): "LocalCommandLineCodeExecutor or DockerCommandLineCodeExecutor",
+    ("model_client", "modelclient"): 'an "api_type" or "base_url" in llm_config, or a subclass of folkmoot.Model',
+    ("jupyter", "ipython", "with_requirements", "code_utils", "run_code"): (
+        "LocalCommandLineCodeExecutor or DockerCommandLineCodeExecutor"
+    ),
     ("logging", "logger"): "--store, and then `folkmoot show`",
     ("config_list",): "config_list_from_json, or a list of dicts",
     ("context",): "an object of your own that the tools share",
@@ -78,6 +67,20 @@ def refuse_arguments(owner: str, extra: dict[str, object]) -> None:
     for name, value in extra.items():
         if value is not None:
             raise TypeError(unsupported(f"{owner}({name}=...)"))
+
+
+def warn(text: str) -> None:
+    """Say, at the program's own line, that something which AutoGen accepts has no effect."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_HOME):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, stacklevel=level)
+
+
+def warn_of_overrides(subclass: type, never_called: Iterable[str], instead: str) -> None:
+    """For a subclass that overrides one of AutoGen's private methods, which we don't go through."""
+    for name in vars(subclass).keys() & never_called:
+        warn(f"folkmoot.compat never calls {subclass.__name__}.{name}. Use {instead}.")
 
 
 def missing_names(module: str) -> Callable[[str], NoReturn]:

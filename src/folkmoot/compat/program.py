@@ -23,7 +23,8 @@ from folkmoot.errors import ConfigError, FolkmootError, ModelError
 from folkmoot.events import CallStarted, Event, Token, ToolEnded, ToolStarted
 from folkmoot.journal import questions
 from folkmoot.journal.gate import Called, call_model, check_model, is_answered
-from folkmoot.journal.launch import Job, Options, launch
+from folkmoot.journal.job import Job, Options
+from folkmoot.journal.launch import launch
 from folkmoot.journal.prompt import Prompt
 from folkmoot.journal.scope import Scope, current
 from folkmoot.loops import running_loop

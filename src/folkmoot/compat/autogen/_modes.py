@@ -17,6 +17,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from folkmoot import loops
 from folkmoot.compat import program
 
+F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
 S = TypeVar("S")
 T = TypeVar("T")
@@ -44,11 +45,21 @@ class Mode:
         return result
 
     def is_overridden(self, target: object, method: str) -> bool:
-        bound = getattr(target, self.prefix + method)
-        return getattr(bound, "built_as", None) is not getattr(bound, "__func__", self)
+        return is_replaced(getattr(target, self.prefix + method))
 
 
 BLOCKING, ASYNC = Mode("", program.block), Mode("a_", asyncio.wrap_future)
+
+
+def replaceable(method: F) -> F:
+    """Mark a method that we go round, for speed or to stay async, unless a program has put its own in its place."""
+    vars(method)["built_as"] = method
+    return method
+
+
+def is_replaced(bound: object) -> bool:
+    """Whether a subclass, a wrapper or a mock stands where a `replaceable` method was."""
+    return getattr(bound, "built_as", None) is not getattr(bound, "__func__", bound)
 
 
 def finish(work: Coroutine[Any, Any, T]) -> T:
@@ -78,6 +89,6 @@ def twins(
     public = signature.replace(parameters=[p for p in signature.parameters.values() if p.name != "mode"])
     for twin, mode in ((blocking, BLOCKING), (awaitable, ASYNC)):
         twin.__name__ = twin.__qualname__ = mode.prefix + method.__name__.lstrip("_")
-        vars(twin).update(__signature__=public, built_as=twin)
+        vars(replaceable(twin))["__signature__"] = public
     vars(blocking)["async_twin"] = awaitable
     return blocking, awaitable

@@ -9,12 +9,14 @@ from types import SimpleNamespace
 from typing import Any
 
 from folkmoot.code.blocks import code_blocks
+from folkmoot.compat.aliases import refuse_arguments
 
 WIN32 = sys.platform == "win32"
 UNKNOWN = "unknown"
 
-# AutoGen also takes a fence that opens at the end of a sentence.
+# AutoGen also takes a fence that opens at the end of a sentence, or closes just before a model signs off.
 _LATE_FENCE = re.compile(r"^([ \t]*+[^\s`][^`\n]*+)(```\w++[ \t\r]*+)$", re.MULTILINE)
+_EARLY_FENCE = re.compile(r"^([ \t]*+```)(?=[ \t]*+TERMINATE\b)", re.MULTILINE)
 _SWITCH = {"1": True, "true": True, "yes": True, "t": True, "0": False, "false": False, "no": False, "f": False}
 
 
@@ -41,10 +43,11 @@ def infer_lang(code: str) -> str:
     return "python"
 
 
-def extract_code(text: str | list[dict[str, Any]] | None) -> list[tuple[str, str]]:
+def extract_code(text: str | list[dict[str, Any]] | None, **extra: object) -> list[tuple[str, str]]:
     """Each fenced block's language and code. Text with no block is one block in an unknown language."""
+    refuse_arguments("code_utils.extract_code", {name: value or None for name, value in extra.items()})
     text = content_str(text)
-    blocks = code_blocks(_LATE_FENCE.sub(r"\1\n\2", text)) if "```" in text else []
+    blocks = code_blocks(_EARLY_FENCE.sub(r"\1\n", _LATE_FENCE.sub(r"\1\n\2", text))) if "```" in text else []
     return [(block.language, block.code.removesuffix("\n")) for block in blocks] or [(UNKNOWN, text)]
 
 

@@ -81,4 +81,6 @@ def with_json_interface(function: Callable[..., Any]) -> Callable[..., Any]:
     async def awaitable(*args: Any, **arguments: Any) -> str:
         return text(await function(*args, **parsed(arguments)))
 
-    return awaitable if inspect.iscoroutinefunction(function) else blocking
+    wrapper = awaitable if inspect.iscoroutinefunction(function) else blocking
+    vars(wrapper)["_origin"] = function  # where AutoGen keeps it
+    return wrapper

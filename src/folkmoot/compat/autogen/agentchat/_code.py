@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from folkmoot.code.workspace import Workspace
-from folkmoot.compat.aliases import unsupported
+from folkmoot.compat.aliases import refuse_arguments, unsupported
 from folkmoot.compat.autogen._modes import Mode, twins
 from folkmoot.compat.autogen._transcript import show_event
 from folkmoot.compat.autogen.agentchat._messaging import Messaging, Verdict
@@ -55,12 +55,11 @@ class CodeRunning(Messaging):
             self.code_executor = CodeExecutorFactory.create(settings)
             return
         settings["use_docker"] = decide_use_docker(settings.get("use_docker"))
-        self._place_for_code()
+        self._place_for_code(settings.get("work_dir"), settings["use_docker"])
 
-    def _place_for_code(self) -> tuple[Workspace, Place]:
-        """By the settings as they are now, since programs change them between chats."""
-        workspace = Workspace(self._code_execution_config.get("work_dir") or "extensions")
-        folder, wanted = workspace.root, decide_use_docker(self.use_docker)
+    def _place_for_code(self, work_dir: str | None, use_docker: Any) -> tuple[Workspace, Place]:
+        workspace = Workspace(work_dir or "extensions")
+        folder, wanted = workspace.root, decide_use_docker(use_docker)
         if wanted is False:
             return workspace, Host(folder)
         image = (
@@ -114,25 +113,32 @@ class CodeRunning(Messaging):
     def execute_code_blocks(self, code_blocks: Sequence[tuple[str, str]]) -> tuple[int, str]:
         exit_code, outputs = 0, ""
         for label, code in code_blocks:
-            language = language_of(label or infer_lang(code))
-            exit_code, output, _ = self.run_code(code, lang=language, filename=named_file(code, bare=False))
+            language, filename = language_of(label or infer_lang(code)), named_file(code, bare=False)
+            exit_code, output, _ = self.run_code(code, lang=language, filename=filename, **self._plain_settings())
             outputs += f"\n{output}"
             if exit_code:
                 break
         return exit_code, outputs
 
-    def run_code(self, code: str, lang: str = "python", filename: str | None = None) -> tuple[int, str, None]:
+    def _plain_settings(self) -> dict[str, Any]:
+        """As they are now, since programs change them between chats."""
+        return {key: value for key, value in (self._code_execution_config or {}).items() if key in _PLAIN_SETTINGS}
+
+    def run_code(
+        self, code: str, lang: str = "python", filename: str | None = None, **settings: Any
+    ) -> tuple[int, str, None]:
         """The exit code and output. A script that was given no name is deleted afterwards."""
+        refuse_arguments("run_code", {key: value for key, value in settings.items() if key not in _PLAIN_SETTINGS})
+        settings = self._plain_settings() | settings
         if lang not in LANGUAGES or lang in SAVED_ONLY:
             return 1, f"unknown language {lang}", None
-        workspace, place = self._place_for_code()
+        workspace, place = self._place_for_code(settings.get("work_dir"), settings.get("use_docker"))
         try:
             path = save(workspace, code, lang, filename)
         except ConfigError as refusal:
             return 1, str(refusal), None
         try:
-            timeout = self._code_execution_config.get("timeout") or 600
-            outcome = run_file(place, workspace, path, lang, timeout)
+            outcome = run_file(place, workspace, path, lang, settings.get("timeout") or 600)
         finally:
             if not filename:
                 path.unlink(missing_ok=True)

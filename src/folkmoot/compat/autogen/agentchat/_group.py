@@ -5,24 +5,34 @@ from __future__ import annotations
 import random
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import InitVar, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from folkmoot.compat import program
-from folkmoot.compat.aliases import refuse_arguments
+from folkmoot.compat.aliases import refuse_arguments, warn_of_overrides
 from folkmoot.compat.autogen._modes import BLOCKING, Mode, finish, twins
 from folkmoot.compat.autogen._transcript import show
 from folkmoot.compat.autogen.agentchat._human import ask_person
+from folkmoot.compat.autogen.agentchat._messaging import as_message
 from folkmoot.compat.autogen.agentchat.agent import Agent, Message
 from folkmoot.compat.autogen.agentchat.contrib.capabilities.transform_messages import TransformMessages
 from folkmoot.compat.autogen.agentchat.conversable_agent import ConversableAgent
 from folkmoot.compat.autogen.code_utils import content_str
 from folkmoot.compat.autogen.exception_utils import AgentNameConflict, NoEligibleSpeaker, UndefinedNextAgent
-from folkmoot.compat.autogen.oai.client import OpenAIWrapper
+from folkmoot.compat.autogen.oai._request import check_role
+from folkmoot.compat.autogen.oai.client import OpenAIWrapper, reply_from
 from folkmoot.errors import suggest
 
 _METHODS = ("auto", "manual", "random", "round_robin")
 _MANUAL_TRIES = 3
+_NEVER_CALLED = (
+    *("_auto_select_speaker", "a_auto_select_speaker", "_create_internal_agents", "_finalize_speaker"),
+    *("_prepare_and_select_agents", "_process_speaker_selection_result", "_validate_speaker_name"),
+)
+
+
+class _Default(str):
+    """A value that the program didn't choose."""
 
 
 @dataclass
@@ -48,23 +58,29 @@ class GroupChat:
     select_speaker_auto_none_template: str = "That names nobody who may speak. Give one name from {agentlist}, exactly."
     select_speaker_transform_messages: TransformMessages | None = None
     select_speaker_auto_verbose: bool | None = False
-    select_speaker_auto_model_client_cls: InitVar[Any] = None
+    select_speaker_auto_model_client_cls: Any = None
     select_speaker_auto_llm_config: Any = None
-    role_for_select_speaker_messages: str | None = "system"
-    eligibility_policies: InitVar[Any] = None
+    role_for_select_speaker_messages: str | None = field(default=_Default("system"))
+    eligibility_policies: Any = None
     allowed_speaker_transitions_dict: dict[Agent, list[Agent]] = field(init=False)
 
     DEFAULT_INTRO_MSG = "These members are taking part in the discussion:"
 
-    def __post_init__(self, client_class: Any, policies: Any) -> None:
-        absent = {"select_speaker_auto_model_client_cls": client_class, "eligibility_policies": policies or None}
-        refuse_arguments("GroupChat", absent)
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        warn_of_overrides(cls, _NEVER_CALLED, "select_speaker, or a function as speaker_selection_method")
+
+    def __post_init__(self) -> None:
+        absent = ("select_speaker_auto_model_client_cls", "eligibility_policies")
+        refuse_arguments("GroupChat", {name: getattr(self, name) or None for name in absent})
         if not isinstance(retries := self.max_retries_for_selecting_speaker, int) or retries < 0:
             raise ValueError(f"max_retries_for_selecting_speaker is a whole number, zero or more, not {retries!r}.")
         templates = [f"select_speaker_{part}_template" for part in ("message", "auto_multiple", "auto_none")]
         for name in (*templates, "role_for_select_speaker_messages"):
             if not getattr(self, name):
                 raise ValueError(f"{name} can't be empty.")
+        if not isinstance(role := self.role_for_select_speaker_messages, _Default):
+            check_role("role_for_select_speaker_messages", str(role))
         if not isinstance(self.allow_repeat_speaker, bool | list | None):
             raise ValueError(f"allow_repeat_speaker is a bool or a list of agents, not {self.allow_repeat_speaker!r}.")
         if self.speaker_transitions_type is not None:
@@ -138,10 +154,19 @@ class GroupChat:
         start = names.index(agent.name) + 1 if agent.name in names else 0
         return next(one for one in self.agents[start:] + self.agents[:start] if one in agents)
 
+    def _participant_roles(self, agents: Sequence[Agent] | None = None) -> str:
+        agents = self.agents if agents is None else agents
+        return "\n".join(f"{agent.name}: {agent.description}".strip() for agent in agents)
+
+    def _mentioned_agents(self, message_content: str | Message, agents: Sequence[Agent] | None) -> dict[str, int]:
+        """How often each name is said, for those that are."""
+        text = content_str(as_message(message_content).get("content"))
+        counts = {agent.name: _mentions(text, agent.name) for agent in (self.agents if agents is None else agents)}
+        return {name: count for name, count in counts.items() if count}
+
     def _filled(self, template: str, agents: Sequence[Agent] | None) -> str:
         agents = self.agents if agents is None else agents
-        roles = "\n".join(f"{agent.name}: {agent.description}".strip() for agent in agents)
-        return template.format(roles=roles, agentlist=[agent.name for agent in agents])
+        return template.format(roles=self._participant_roles(agents), agentlist=[agent.name for agent in agents])
 
     def select_speaker_msg(self, agents: Sequence[Agent] | None = None) -> str:
         return self._filled(self.select_speaker_message_template, agents)
@@ -151,7 +176,7 @@ class GroupChat:
         return self._filled(template, agents) if template else None
 
     def introductions_msg(self, agents: Sequence[Agent] | None = None) -> str:
-        return f"{self.DEFAULT_INTRO_MSG}\n\n{self._filled('{roles}', agents)}"
+        return f"{self.DEFAULT_INTRO_MSG}\n\n{self._participant_roles(agents)}"
 
     def manual_select_speaker(self, agents: Sequence[Agent] | None = None) -> Agent | None:
         """The member whose number a person types, or None if they decline or fail three times."""
@@ -176,13 +201,26 @@ class GroupChat:
         return agents[finish(program.remember("random_speaker", [a.name for a in agents], draw, BLOCKING.wait))]
 
     async def _select_speaker(self, mode: Mode, last_speaker: Agent, selector: ConversableAgent) -> Agent:
+        picked, candidates = await self._pick_by_rule(mode, last_speaker)
+        picked = picked or await self._pick_by_model(mode, candidates, selector)
+        return picked or self.next_agent(last_speaker, candidates)
+
+    select_speaker, a_select_speaker = twins(_select_speaker)
+
+    def _prepare_and_select_agents(self, last_speaker: Agent) -> tuple[Agent | None, list[Agent], list[Message] | None]:
+        """What a subclass's `select_speaker` builds on: the rules' pick, or else what a model would be asked about."""
+        picked, candidates = finish(self._pick_by_rule(BLOCKING, last_speaker))
+        return picked, candidates, None if picked else list(self.messages)
+
+    async def _pick_by_rule(self, mode: Mode, last_speaker: Agent) -> tuple[Agent | None, list[Agent]]:
+        """The next speaker, or None where a model is to choose, and the candidates."""
         method = self.speaker_selection_method
         if callable(method):
             choice = await mode.settle(method(last_speaker, self))
             if choice is None:
                 raise NoEligibleSpeaker("The speaker function ended the chat.")
             if choice in self.agents:
-                return self.agents[self.agents.index(choice)]
+                return choice, self.agents
             if not isinstance(choice, str):
                 chosen = getattr(choice, "name", choice)
                 raise ValueError(f"The speaker function chose {chosen!r}. Return a member, a method's name or None.")
@@ -192,10 +230,11 @@ class GroupChat:
         if len(self.agents) < 2:
             raise ValueError("A group chat needs at least 2 agents.")
         candidates, forced = self._candidates(last_speaker)
-        picked = candidates[0] if forced else await self._pick(mode, method.lower(), candidates, selector)
-        return picked or self.next_agent(last_speaker, candidates)
-
-    select_speaker, a_select_speaker = twins(_select_speaker)
+        if forced or method.lower() == "auto":
+            return candidates[0] if forced else None, candidates
+        chooser = {"manual": self.manual_select_speaker, "random": self.random_select_speaker}.get(method.lower())
+        picked = await mode.offload(chooser, candidates) if chooser else None
+        return picked or self.next_agent(last_speaker, candidates), candidates
 
     def _candidates(self, last_speaker: Agent) -> tuple[list[Agent], bool]:
         """Who may speak, and whether the rules have left only one."""
@@ -218,14 +257,9 @@ class GroupChat:
             raise ValueError(f"No member can run {', '.join(names)}. Register it with register_for_execution.")
         return [agent for agent in equipped if agent.can_execute_function(names)] or [*equipped]
 
-    async def _pick(self, mode: Mode, method: str, agents: list[Agent], selector: ConversableAgent) -> Agent | None:
+    async def _pick_by_model(self, mode: Mode, agents: list[Agent], selector: ConversableAgent) -> Agent | None:
         """None means the next in order."""
-        if method == "manual":
-            return await mode.offload(self.manual_select_speaker, agents)
-        if method == "random":
-            return await mode.offload(self.random_select_speaker, agents)
-        client = self._own_client or selector.client
-        if method == "round_robin" or client is None:
+        if not (client := self._own_client or selector.client):
             return None
         role = self.role_for_select_speaker_messages
         asked = list(self.messages)
@@ -235,9 +269,10 @@ class GroupChat:
             asked = self.select_speaker_transform_messages._transform_messages(asked)
         asked.insert(0, {"role": "system", "content": self.select_speaker_msg(agents)})
         for _ in range(1 + self.max_retries_for_selecting_speaker):
-            reply = (await client.ask(mode, asked, selector.name, None, selector.client_cache)).reply
-            text = reply if isinstance(reply, str) else content_str(reply.get("content"))
-            named = [agent for agent in agents if _mentions(text, agent.name)]
+            reply = await reply_from(mode, client, asked, selector, selector.client_cache, count=False)
+            text = content_str(as_message(reply).get("content"))
+            names = self._mentioned_agents(text, agents)
+            named = [agent for agent in agents if agent.name in names]
             if self.select_speaker_auto_verbose:
                 show(f"The selector said {text!r}, which names {[agent.name for agent in named]}.")
             if len(named) == 1:
@@ -247,7 +282,7 @@ class GroupChat:
         return None
 
 
-def _mentions(text: str, name: str) -> bool:
+def _mentions(text: str, name: str) -> int:
     """As a whole word, in its own case. Models also write `a_b` as `a b` and `a\\_b`."""
     spellings = "|".join(re.escape(name.replace("_", gap)) for gap in ("_", " ", "\\_"))
-    return re.search(rf"(?<!\w)(?:{spellings})(?!\w)", text) is not None
+    return len(re.findall(rf"(?<!\w)(?:{spellings})(?!\w)", text))

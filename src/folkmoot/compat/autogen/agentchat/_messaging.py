@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import copy
 import inspect
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import Any
 
 from folkmoot.compat import program
+from folkmoot.compat.aliases import warn
 from folkmoot.compat.autogen._modes import ASYNC, BLOCKING, Mode, twins
 from folkmoot.compat.autogen._transcript import show_message
 from folkmoot.compat.autogen.agentchat.agent import Agent, Message
@@ -30,11 +30,12 @@ _HOOKS = ("process_message_before_send", "process_last_received_message", "proce
 
 
 def as_message(message: str | Message) -> Message:
-    return {"content": message} if isinstance(message, str) else dict(message)
+    return {"content": message} if isinstance(message, str) else message
 
 
 class Messaging(Agent):
     _default_auto_reply: Reply = ""
+    _message_to_dict = staticmethod(as_message)
 
     def __init__(self, name: str, chat_messages: dict[Agent, list[Message]] | None, silent: bool | None) -> None:
         self._name = name
@@ -71,7 +72,7 @@ class Messaging(Agent):
         if recipient is not None:
             self._oai_messages[recipient].clear()
             if nr_messages_to_preserve:
-                warnings.warn("nr_messages_to_preserve has no effect when a recipient is named.", stacklevel=2)
+                warn("nr_messages_to_preserve has no effect when a recipient is named.")
         elif nr_messages_to_preserve:
             for peer, messages in self._oai_messages.items():
                 self._oai_messages[peer] = latest(messages, nr_messages_to_preserve)
@@ -85,18 +86,20 @@ class Messaging(Agent):
             return self._oai_messages[sender]
         return messages
 
-    def _keep_message(self, message: str | Message, role: str, peer: Agent, author: Agent) -> None:
+    def _append_oai_message(self, message: str | Message, role: str, conversation_id: Agent, is_sending: bool) -> bool:
+        """Add a message to the history with that peer, unless it says nothing."""
         given = as_message(message)
         kept = {field: given[field] for field in _FIELDS if given.get(field) is not None}
         if "content" not in kept and "function_call" not in kept and "tool_calls" not in kept:
-            raise ValueError(f"A message from {author.name} has no content, function_call or tool_calls.")
+            return False
         kept.setdefault("content", None)
         kept["role"] = given["role"] if given.get("role") in ("function", "tool") else given.get("override_role", role)
         if kept.get("function_call") or kept.get("tool_calls"):
             kept["role"] = "assistant"
-        else:
-            kept.setdefault("name", author.name)
-        self._oai_messages[peer].append(kept)
+        elif "name" not in kept:
+            kept["name"] = (self if is_sending else conversation_id).name
+        self._oai_messages[conversation_id].append(kept)
+        return True
 
     async def _send(
         self,
@@ -118,15 +121,16 @@ class Messaging(Agent):
         quiet = silent if self.silent is None else self.silent
         for hook in self._hooks_for(mode, "process_message_before_send"):
             message = await mode.settle(hook(sender=self, message=message, recipient=recipient, silent=quiet))
-        self._keep_message(message, "assistant", recipient, self)
+        if not self._append_oai_message(message, "assistant", recipient, is_sending=True):
+            raise _says_nothing(self)
         self._add_to_transcript(as_message(message))
         return message
 
     def _add_to_transcript(self, message: Message) -> None:
         """What an agent only passes on is there already."""
         is_own = message.get("name", self.name) == self.name or message.get("role") == "function"
-        if is_own and (text := content_str(message.get("content"))):
-            program.say(self.name, text)
+        if is_own and (content := message.get("content")):
+            program.say(self.name, content_str(content) if isinstance(content, list) else str(content))
 
     async def _receive(
         self,
@@ -156,7 +160,8 @@ class Messaging(Agent):
     receive, a_receive = twins(_receive)
 
     def _process_received_message(self, message: str | Message, sender: Agent, silent: bool | None) -> None:
-        self._keep_message(message, "user", sender, sender)
+        if not self._append_oai_message(message, "user", sender, is_sending=False):
+            raise _says_nothing(sender)
         own = getattr(sender, "silent", None)
         if not (silent if own is None else own):
             self._print_received_message(message, sender)
@@ -183,10 +188,10 @@ class Messaging(Agent):
         entry |= {"reset_config": reset_config, "ignore_async_in_sync_chat": ignore_async_in_sync_chat}
         self._reply_func_list.insert(position, entry)
 
-    def _register_twins(self, trigger: Any, blocking: Any, **options: Any) -> None:
+    def _register_twins(self, trigger: Any, owner: type, method: str, **options: Any) -> None:
         """Each twin takes a place in the list, since programs count on that when they give a `position`."""
-        self.register_reply(trigger, blocking, **options)
-        self.register_reply(trigger, blocking.async_twin, ignore_async_in_sync_chat=True, **options)
+        self.register_reply(trigger, getattr(owner, method), **options)
+        self.register_reply(trigger, getattr(owner, f"a_{method}"), ignore_async_in_sync_chat=True, **options)
 
     def replace_reply_func(self, old_reply_func: ReplyFunction, new_reply_func: ReplyFunction) -> None:
         for entry in self._reply_func_list:
@@ -204,10 +209,15 @@ class Messaging(Agent):
     async def _generate_reply(
         self,
         mode: Mode,
+        /,
         messages: list[Message] | None = None,
         sender: Agent | None = None,
-        exclude: Collection[ReplyFunction] = (),
+        exclude: Collection[ReplyFunction] | None = None,
+        **unused: object,
     ) -> Reply:
+        if unused:
+            warn(f"generate_reply has no use for {', '.join(unused)}.")
+        exclude = exclude or ()
         messages = self._messages_or_history(messages, sender)
         messages = await mode.call(self, "process_last_received_message", messages)
         messages = await mode.call(self, "process_all_messages_before_reply", messages)
@@ -259,6 +269,10 @@ def latest(messages: list[Message], count: int) -> list[Message]:
     """The last `count` messages, and one more if the first of them would be a result without its call."""
     kept = messages[-count:]
     return messages[-count - 1 :] if kept and "tool_responses" in kept[0] else kept
+
+
+def _says_nothing(author: Agent) -> ValueError:
+    return ValueError(f"A message from {author.name} has no content, function_call or tool_calls.")
 
 
 def _is_triggered(trigger: Any, sender: Agent | None) -> bool:

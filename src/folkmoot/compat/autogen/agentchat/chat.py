@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -23,10 +23,10 @@ QUEUE_KEYS = ("sender", "chat_id", "prerequisites", "verbose", "carryover", _LEF
 @dataclass
 class ChatResult:
     chat_id: int | None = None
-    chat_history: list[Message] = field(default_factory=list)
-    summary: str = ""
-    cost: dict[str, Summary] = field(default_factory=dict)
-    human_input: list[str] = field(default_factory=list)
+    chat_history: list[Message] | None = None
+    summary: str | None = None
+    cost: dict[str, Summary] | None = None
+    human_input: list[str] | None = None
 
 
 def gather_usage_summary(agents: Iterable[Agent]) -> dict[str, Summary]:

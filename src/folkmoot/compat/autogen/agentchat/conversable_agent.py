@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from folkmoot.compat.aliases import refuse_arguments, unsupported
-from folkmoot.compat.autogen._modes import ASYNC, BLOCKING, Mode, twins
+from folkmoot.compat.aliases import refuse_arguments, unsupported, warn, warn_of_overrides
+from folkmoot.compat.autogen._modes import ASYNC, BLOCKING, Mode, finish, is_replaced, replaceable, twins
 from folkmoot.compat.autogen.agentchat import chat
 from folkmoot.compat.autogen.agentchat._code import CodeRunning
 from folkmoot.compat.autogen.agentchat._human import HumanInput
@@ -18,12 +17,17 @@ from folkmoot.compat.autogen.agentchat.agent import Agent, Message
 from folkmoot.compat.autogen.agentchat.chat import ChatInfo, ChatResult
 from folkmoot.compat.autogen.cache import AbstractCache
 from folkmoot.compat.autogen.code_utils import content_str
-from folkmoot.compat.autogen.oai.client import OpenAIWrapper, Summary
+from folkmoot.compat.autogen.oai._request import check_role
+from folkmoot.compat.autogen.oai.client import OpenAIWrapper, Summary, reply_from
 
 _ABSENT = (
     *("run", "a_run", "run_iter", "a_run_iter", "sequential_run", "a_sequential_run", "register_model_client"),
     *("register_handoff", "register_handoffs", "handoffs", "context_variables", "tools", "remove_tool_for_llm"),
     *(f"register_{side}_guardrail{s}" for side in ("input", "output") for s in ("", "s")),
+)
+_NEVER_CALLED = (
+    *("_generate_code_execution_reply_using_executor", "_match_trigger", "_message_to_dict", "_process_carryover"),
+    *("_process_message_before_send", "_reflection_with_llm", "_summarize_chat", "_wrap_function"),
 )
 
 
@@ -61,15 +65,18 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
         self._set_up_code(code_execution_config)
         for function in [functions] if callable(functions) else functions or ():
             self.register_for_llm()(function)
-        own = ConversableAgent
         for last_first in (
-            own.generate_oai_reply,
-            *([] if code_execution_config is False else [own.generate_code_execution_reply]),
-            own.generate_tool_calls_reply,
-            own.generate_function_call_reply,
-            own.check_termination_and_human_reply,
+            "generate_oai_reply",
+            *([] if code_execution_config is False else ["generate_code_execution_reply"]),
+            "generate_tool_calls_reply",
+            "generate_function_call_reply",
+            "check_termination_and_human_reply",
         ):
-            self._register_twins([Agent, None], last_first)
+            self._register_twins([Agent, None], ConversableAgent, last_first)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        warn_of_overrides(cls, _NEVER_CALLED, "register_reply, register_hook or a summary_method")
 
     if not TYPE_CHECKING:
 
@@ -104,13 +111,24 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
         sender: Agent | None = None,
         config: OpenAIWrapper | None = None,
     ) -> Verdict:
+        if mode is ASYNC and is_replaced(self.generate_oai_reply):
+            return await mode.offload(self.generate_oai_reply, messages, sender, config)
         if not (client := config or self.client):
             return False, None
         asked = self._oai_system_message + self._messages_or_history(messages, sender)
-        peer = sender.name if sender else None
-        return True, client.count(await client.ask(mode, asked, self.name, peer, self.client_cache))
+        if is_replaced(self._generate_oai_reply_from_client):
+            reply = await mode.offload(self._generate_oai_reply_from_client, client, asked, self.client_cache)
+        else:
+            reply = await reply_from(mode, client, asked, self, self.client_cache, sender.name if sender else None)
+        return reply is not None, reply
 
     generate_oai_reply, a_generate_oai_reply = twins(_generate_oai_reply)
+
+    @replaceable
+    def _generate_oai_reply_from_client(
+        self, llm_client: OpenAIWrapper, messages: list[Message], cache: AbstractCache | None
+    ) -> Reply:
+        return finish(reply_from(BLOCKING, llm_client, messages, self, cache))
 
     def get_actual_usage(self) -> Summary | None:
         return self.client.actual_usage_summary if self.client else None
@@ -135,10 +153,9 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
         message: Any = None,
         **context: Any,
     ) -> ChatResult:
-        self._check_chat(mode, recipient, summary_method)
+        self._check_chat(mode, recipient, summary_method, summary_args or {})
         if not callable(message) and (unused := context.keys() - set(chat.QUEUE_KEYS)):
-            names = ", ".join(sorted(unused))
-            warnings.warn(f"initiate_chat has no use for {names}: only a message function is given them.", stacklevel=4)
+            warn(f"initiate_chat has no use for {', '.join(sorted(unused))}: only a message function is given them.")
         caches = {agent: getattr(agent, "client_cache", None) for agent in (self, recipient)}
         self.client_cache = recipient.client_cache = cache
         try:
@@ -154,7 +171,8 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
                     reply = await mode.call(self, "generate_init_message", message, **context)
                 if reply is None:
                     break
-                await mode.call(self, "send", reply, recipient, request_reply=max_turns and True, silent=silent)
+                asking = {} if max_turns is None else {"request_reply": True}
+                await mode.call(self, "send", reply, recipient, **asking, silent=silent)
             summary = await self._summary_of_chat(mode, recipient, summary_method, dict(summary_args or {}))
         finally:
             for agent, earlier in caches.items():
@@ -164,11 +182,15 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
 
     initiate_chat, a_initiate_chat = twins(_initiate_chat)
 
-    def _check_chat(self, mode: Mode, recipient: ConversableAgent, method: Any) -> None:
+    def _check_chat(self, mode: Mode, recipient: ConversableAgent, method: Any, options: Mapping[str, Any]) -> None:
         if not (method in (None, "last_msg", "reflection_with_llm") or callable(method)):
             raise AssertionError(f'summary_method is "last_msg", "reflection_with_llm" or a function, not {method!r}.')
         if method == "reflection_with_llm" and not (self.client or recipient.client):
             raise AssertionError(f'"reflection_with_llm" needs {self.name} or {recipient.name} to have an llm_config.')
+        known = ("summary_prompt", "summary_role") if method == "reflection_with_llm" else ()
+        if not callable(method) and (unused := options.keys() - known):
+            warn(f"The summary_method {method!r} has no use for {', '.join(sorted(unused))} in summary_args.")
+        check_role("summary_role", (known and options.get("summary_role")) or "user")
         if mode is BLOCKING:
             self._refuse_async_replies()
             recipient._refuse_async_replies()
@@ -217,8 +239,15 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
         author = recipient if recipient.client else self
         assert author.client
         prompt = options.get("summary_prompt") or self.DEFAULT_SUMMARY_PROMPT
-        asked = [*recipient.chat_messages_for_summary(self), {"role": "user", "content": prompt}]
-        return author.client.count(await author.client.ask(mode, asked, author.name, None, self.client_cache))
+        request = {"role": options.get("summary_role") or "user", "content": prompt}
+        asked = [*recipient.chat_messages_for_summary(self), request]
+        try:
+            return await reply_from(mode, author.client, asked, author, self.client_cache)
+        except Exception as error:
+            if getattr(error, "status_code", None) != 400:
+                raise
+            warn(f"The summary is empty, since its request was turned down. {error}")  # the chat itself is not lost
+            return ""
 
     async def _initiate_chats(self, mode: Mode, chat_queue: Sequence[ChatInfo]) -> Any:
         queue = [{**one, "sender": one.get("sender") or self} for one in chat_queue]
@@ -255,6 +284,13 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
             return await _nested_reply(mode, chat_queue, recipient, messages, sender, config)
 
         self.register_reply(trigger, twins(reply)[bool(use_async)], position, **options)
+
+    @staticmethod
+    def _summary_from_nested_chats(
+        chat_queue: Sequence[ChatInfo], recipient: ConversableAgent, messages: list[Message], sender: Any, config: Any
+    ) -> Verdict:
+        """What a program's own `reply_func_from_nested_chats` builds on."""
+        return finish(_nested_reply(BLOCKING, chat_queue, recipient, messages, sender, config))
 
 
 async def _nested_reply(

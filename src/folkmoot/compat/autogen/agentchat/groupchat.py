@@ -42,12 +42,16 @@ class GroupChatManager(ConversableAgent):
         )
         self._groupchat = groupchat
         self._silent = silent
-        self.last_speaker: Agent | None = None
-        self._register_twins(Agent, GroupChatManager.run_chat, config=groupchat, reset_config=GroupChat.reset)
+        self._last_speaker: Agent | None = None
+        self._register_twins(Agent, GroupChatManager, "run_chat", config=groupchat, reset_config=GroupChat.reset)
 
     @property
     def groupchat(self) -> GroupChat:
         return self._groupchat
+
+    @property
+    def last_speaker(self) -> Agent | None:
+        return self._last_speaker
 
     def chat_messages_for_summary(self, agent: Agent) -> list[Message]:
         return self._groupchat.messages
@@ -93,7 +97,7 @@ class GroupChatManager(ConversableAgent):
             agent.client_cache = self.client_cache
         try:
             for rounds_left in reversed(range(chat.max_round)):
-                self.last_speaker = speaker
+                self._last_speaker = speaker
                 chat.append(message, speaker)
                 await _tell(mode, self, [agent for agent in chat.agents if agent is not speaker], message)
                 if self._is_termination_msg(message) or not rounds_left:
@@ -143,7 +147,7 @@ class GroupChatManager(ConversableAgent):
         remove_termination_string: str | Callable[[str], str] | None = None,
         silent: bool | None = False,
     ) -> tuple[Agent, Message]:
-        """Load all but the last message. Returns its speaker and it, for `initiate_chat(clear_history=False)`."""
+        """Start afresh from all but the last message. Returns its speaker and it, for `initiate_chat`."""
         messages = self.messages_from_string(messages) if isinstance(messages, str) else copy.deepcopy(messages)
         if not messages:
             raise Exception("There are no messages to resume from. Start the chat with initiate_chat.")
@@ -151,6 +155,10 @@ class GroupChatManager(ConversableAgent):
         *earlier, last = messages
         if (remove := remove_termination_string) and isinstance(text := last.get("content"), str):
             last["content"] = remove(text) if callable(remove) else text.replace(remove, "")
+        self._groupchat.reset()
+        for agent in (self, *self._groupchat.agents):
+            if isinstance(agent, ConversableAgent):
+                agent.clear_history()
         for message, speaker in zip(earlier, speakers, strict=False):
             await _tell(mode, self, self._groupchat.agents, message)
             self._groupchat.append(message, speaker)

@@ -1,4 +1,4 @@
-"""One entry of a `config_list`, as a `Model`. A setting that would have no effect is an error."""
+"""One entry of a `config_list`, as a `Model`. A setting that would have no effect is an error or a warning."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from folkmoot.compat.aliases import unsupported
+from folkmoot.compat.aliases import unsupported, warn
 from folkmoot.errors import suggest
 from folkmoot.models import Model, ToolSpec
 
@@ -32,6 +32,7 @@ _READ = (
 _INSTEAD = {
     "allow_format_str_template": "str.format on the message",
     "api_base": '"base_url"',
+    "api_rate_limit": '"max_retries", which waits when the provider says to',
     "azure_ad_token_provider": 'an Entra token as "api_key"',
     "http_client": '"default_headers", or HTTPS_PROXY and SSL_CERT_FILE in the environment',
     "model_client_cls": '"api_type" or "base_url", or a subclass of folkmoot.Model in a folkmoot.Chat',
@@ -67,6 +68,10 @@ def endpoint(config: Mapping[str, Any]) -> Endpoint:
         raise ValueError(unsupported(f'the api_type "{api_type}"', 'api_type "openai" with the provider\'s "base_url"'))
     functions = config.get("functions", [])
     declared = [*(tool["function"] for tool in config.get("tools", ())), *functions]
+    if "api_version" in config:
+        warn('"api_version" in llm_config has no effect: calls to Azure use its v1 API, which takes none.')
+    if any(one.get("strict") for one in declared):
+        warn('"strict" in a tool\'s schema has no effect: check the arguments in the tool, as with a Pydantic model.')
     tools = tuple(
         ToolSpec(one["name"], one.get("description", ""), one.get("parameters") or {"type": "object", "properties": {}})
         for one in declared

@@ -12,7 +12,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from folkmoot.compat.aliases import unsupported
+from folkmoot.compat.aliases import unsupported, warn
 from folkmoot.compat.autogen.code_utils import content_str
 from folkmoot.journal.prompt import Prompt
 from folkmoot.messages import Image, encodable
@@ -41,7 +41,7 @@ class View:
     def catch_up(self, messages: list[Message]) -> None:
         new = messages[len(self._read) :]
         self._read += [{key: deepcopy(v) if isinstance(v, list | dict) else v for key, v in m.items()} for m in new]
-        for message in _unfolded(new):
+        for message in unfolded(new):
             self._take(message)
         # Any other ending is padded to make a request, and the padding must not stay.
         self._can_grow = bool(self.prompt.parts) and self.prompt.parts[-1].role != "assistant" and not self._unanswered
@@ -82,7 +82,14 @@ class View:
             self.prompt.add(Item("tool", "This call has not been run.", call=self._unanswered.pop(0)))
 
 
-def _unfolded(messages: Sequence[Message]) -> Iterator[Message]:
+def check_role(setting: str, role: str) -> None:
+    """For the role of a message that follows a history."""
+    if role not in ("user", "assistant"):
+        warn(f'{setting}="{role}" has no effect: after a history, such a message is sent with the role "user".')
+
+
+def unfolded(messages: Sequence[Message]) -> Iterator[Message]:
+    """With each tool result as a message of its own."""
     for message in messages:
         responses = message.get("tool_responses")
         if responses:
@@ -95,11 +102,13 @@ def _content(content: Any) -> tuple[str, tuple[Image, ...]]:
     if not isinstance(content, list):
         return content_str(content), ()
     text = content_str([part for part in content if part.get("type") != "image_url"])
-    return text, tuple(_image(part["image_url"]["url"]) for part in content if part["type"] == "image_url")
+    return text, tuple(_image(part["image_url"]) for part in content if part["type"] == "image_url")
 
 
-def _image(url: str) -> Image:
-    kind, separator, data = str(url).removeprefix("data:").partition(";base64,")
+def _image(picture: Message) -> Image:
+    if picture.get("detail") == "low":
+        warn('"detail": "low" has no effect, so the picture is billed in full. Send a smaller one to pay less.')
+    kind, separator, data = str(picture["url"]).removeprefix("data:").partition(";base64,")
     if not separator:
         raise ValueError(unsupported("a picture given by its address", "a base64 data: URL"))
     return Image(kind, data)

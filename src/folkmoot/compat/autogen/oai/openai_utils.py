@@ -25,15 +25,19 @@ def filter_config(
 
 
 def config_list_from_json(
-    env_or_file: str, file_location: str | None = "", filter_dict: Mapping[str, Any] | None = None
+    env_or_file: str | os.PathLike[str], file_location: str | None = "", filter_dict: Mapping[str, Any] | None = None
 ) -> list[dict[str, Any]]:
     """Read a JSON list from an environment variable, from the file which that names, or else from a file."""
-    source: str | bytes = os.environ.get(env_or_file, "")
+    source: str | bytes = os.environ.get(os.fspath(env_or_file), "").removeprefix("\ufeff").strip()
     if not source:
         source = Path(file_location or "", env_or_file).read_bytes()
     elif os.path.isfile(source):
         source = Path(os.fsdecode(source)).read_bytes()
-    entries = json.loads(source)
+    try:
+        entries = json.loads(source)
+    except json.JSONDecodeError as error:
+        cause = f"{env_or_file} must be JSON, with double quotes and no comments or trailing commas. {error.msg}"
+        raise json.JSONDecodeError(cause, error.doc, error.pos) from None
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise ValueError(f'{env_or_file} must hold a JSON list, such as [{{"model": "gpt-4o-mini"}}].')
     return filter_config(entries, filter_dict)

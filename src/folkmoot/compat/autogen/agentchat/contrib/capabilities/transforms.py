@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from folkmoot.compat.aliases import warn
 from folkmoot.compat.autogen.agentchat.agent import Message
 from folkmoot.compat.autogen.oai.openai_utils import filter_config
 
@@ -62,6 +63,8 @@ class MessageTokenLimiter:
             raise ValueError("A token limit can't be negative.")
         if max_tokens is not None and (min_tokens or 0) > max_tokens:
             raise ValueError("min_tokens can't be more than max_tokens.")
+        if model:
+            warn(f'model="{model}" has no effect: MessageTokenLimiter takes a token to be {_BYTES_PER_TOKEN} bytes.')
         self._each = float("inf") if max_tokens_per_message is None else max_tokens_per_message
         self._total = float("inf") if max_tokens is None else max_tokens
         self._least = min_tokens or 0
