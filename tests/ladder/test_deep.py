@@ -126,3 +126,13 @@ def test_a_bad_folder_sub_agent_or_tool_name_is_refused_when_it_is_built(tmp_pat
     ]:
         with pytest.raises(ConfigError, match=complaint):
             DeepAgent("lead", ScriptedModel([]), **{"folder": tmp_path, **bad})
+
+
+def test_a_search_finds_every_place_in_one_long_line_and_each_offset_reads_true(tmp_path):
+    text = "İ" * 300 + "Pump one" + "-" * 300 + "pump two"
+    (tmp_path / "result.json").write_text(text, encoding="utf-8")
+    found, listed = results_of(tmp_path, call("search_files", text="pump"), call("list_files", folder="x" * 300))
+    places = re.findall(r"offset (\d+): (.*)", found.text)
+    assert [excerpt.strip("İ-") for _, excerpt in places] == ["Pump one", "pump two"]
+    assert all(text.startswith(excerpt, int(offset)) for offset, excerpt in places)
+    assert listed.text == "There are no files there."

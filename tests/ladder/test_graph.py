@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import itertools
 import operator
 import random
@@ -360,3 +361,49 @@ def test_a_name_stays_text_in_the_drawing():
     name = '审校"] --> x\nclick n0 <b>`%%{#35;'
     (label,) = re.findall(r'n0\["((?:[\w ]|#\d+;)*)"\]\n', traced({name: END}).mermaid())
     assert re.sub(r"#(\d+);", lambda entity: chr(int(entity[1])), label) == name
+
+
+def test_a_combining_function_that_works_in_place_or_is_a_partial_is_applied_once():
+    def file_under(key, old, new):
+        old[key].extend(new[key])
+        return old
+
+    @dataclass
+    class Filed:
+        by_key: Annotated[dict[str, list[int]], functools.partial(file_under, "k")]
+
+    graph = Graph(Filed, {"a": lambda state: {"by_key": {"k": [2]}}}, {"a": END})
+    assert graph.run_sync(Filed({"k": [1]})).output == Filed({"k": [1, 2]})
+
+
+def test_a_condition_that_changes_the_state_is_refused_since_a_replay_would_skip_it():
+    with pytest.raises(RunFailed, match='condition after "a" changed the state'):
+        traced({"a": {END: lambda state: state.trail.pop()}}).run_sync({})
+
+
+@dataclass
+class Outer:
+    inner: State | None = None
+
+
+def test_a_nested_graph_that_does_not_finish_fails_the_outer_one_until_its_limit_is_raised(stored):
+    def outer(max_steps):
+        inner = traced({"a": {END: after("a", 3), "a": True}}, max_steps=max_steps)
+        return Graph(Outer, {"nest": Graph.ask(inner, lambda _: State(), into="inner")}, {"nest": END})
+
+    with pytest.raises(RunFailed, match='"nest" did not finish: max_turns'):
+        outer(2).run_sync({}, **stored)
+    assert outer(3).run_sync({}, **stored).output.inner.trail == ["a"] * 3
+
+
+def test_what_could_only_fail_after_earlier_nodes_are_paid_for_is_refused_when_built():
+    @dataclass
+    class Half:
+        notes: Annotated[list[str], operator.add] | None = None
+
+    with pytest.raises(ConfigError, match="must combine its whole type"):
+        Graph(Half, {"a": mark("a")}, {"a": END})
+    with pytest.raises(ConfigError, match="make it a bool"):
+        Graph(State, {"a": Graph.approval("Go?", into="text")}, {"a": END})
+    with pytest.raises(ConfigError, match="its task is a function"):
+        Graph(Outer, {"a": Graph.ask(traced({"a": END}), "{inner}", into="inner")}, {"a": END})

@@ -76,7 +76,7 @@ class Workspace:
     def files(self, under: str = ".") -> Iterator[str]:
         """The names of the files in a folder and below, in a stable order. Links are left out."""
         top = self.locate(under)
-        if top.is_file():
+        if os.path.isfile(top):  # unlike Path's, it doesn't raise for a name that is too long
             yield top.relative_to(self.root).as_posix()
         for folder, folders, names in os.walk(top):
             folders.sort()

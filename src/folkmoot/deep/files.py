@@ -1,6 +1,7 @@
 """A deep agent's tools for its plan and its files. Each is safe to run again, so a crash in one needs no person."""
 
 import asyncio
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from folkmoot.values import fingerprint
 
 PLAN = "plan.md"
 _BOXES = {"todo": " ", "doing": "~", "done": "x"}
-_EXCERPT = 200
+_MARGIN = 100  # characters shown on each side of a match
 
 
 @dataclass
@@ -69,10 +70,10 @@ class Files:
     @tool(retry_safe=True)
     @_told_to_the_model()
     def search_files(self, text: str, folder: str = ".") -> str:
-        """Find the lines that hold `text`, in any letter case. Each comes with its file and an offset to read from."""
+        """Find `text`, in any letter case. Each place comes with its file and an offset to read from."""
         if not text:
             raise ValueError("Give some text to look for.")
-        return self._lines(self._matches(text.lower(), folder), "Search for more words.") or "No file has that text."
+        return self._lines(self._matches(text, folder), "Search for more words.") or "No file has that text."
 
     @tool(retry_safe=True)
     @_told_to_the_model()
@@ -102,14 +103,13 @@ class Files:
         return fingerprint(text), fingerprint(_edited(text, old, new))
 
     def _matches(self, wanted: str, folder: str) -> Iterator[str]:
+        """A long line, such as a tool's JSON, gives an excerpt for each place."""
+        pattern = re.compile(rf"{re.escape(wanted)}[^\r\n]{{0,{_MARGIN}}}", re.IGNORECASE)
         for name in self._workspace.files(folder):
             with suppress(ConfigError):  # not text, or too large
-                offset = 0
-                for line in self._workspace.read(name).splitlines(keepends=True):
-                    if (column := line.lower().find(wanted)) >= 0:
-                        start = max(column - _EXCERPT // 2, 0)
-                        yield f"{name}, offset {offset + start}: {line[start : start + _EXCERPT].rstrip()}"
-                    offset += len(line)
+                for found in pattern.finditer(text := self._workspace.read(name)):
+                    lead = text[max(found.start() - _MARGIN, 0) : found.start()].rpartition("\n")[2]
+                    yield f"{name}, offset {found.start() - len(lead)}: {lead}{found[0].rstrip()}"
 
     def _lines(self, lines: Iterable[str], advice: str) -> str:
         kept, size = [], 0

@@ -10,7 +10,7 @@ from folkmoot.graph.nodes import Approval, Ask, Node, Template, as_node
 from folkmoot.graph.routes import END, Edges, Routes
 from folkmoot.graph.state import StateType
 from folkmoot.graph.walk import Walk
-from folkmoot.journal.launch import Job
+from folkmoot.journal.job import Job
 from folkmoot.journal.runnable import Runnable
 from folkmoot.journal.scope import Scope
 from folkmoot.messages import Message

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 import re
 from abc import ABC, abstractmethod
@@ -13,14 +12,14 @@ from typing import Any
 
 from folkmoot.agent.conversation import Conversation
 from folkmoot.errors import ConfigError, RunFailed
-from folkmoot.graph.state import StateType, Update
+from folkmoot.graph.state import StateType, Update, lent
 from folkmoot.journal.questions import ask, is_yes
 from folkmoot.journal.runnable import Runnable
 from folkmoot.journal.scope import Scope, is_context
 from folkmoot.journal.steps import Step
 from folkmoot.models import Model
 from folkmoot.result import Question
-from folkmoot.values import hints_of, plain
+from folkmoot.values import hints_of
 
 Template = str | Callable[[Any], Any]
 
@@ -81,19 +80,16 @@ class Function(Node):
 
     async def visit(self, visit: Visit) -> Update:
         async def compute(scope: Scope) -> Update:
-            given = copy.deepcopy(visit.state)
             context = {name: scope.context() for name in self._context_names}
-            values = await scope.call(self._function, given, **context)
-            # A replay skips the function, so a change made in place would be lost then. Refuse it now.
-            if given != visit.state and plain(given) != plain(visit.state):
-                raise RunFailed(f'The node "{visit.name}" changed the state in place. Return a dict of the changes.')
+            with lent(visit.state, f'The node "{visit.name}"') as given:
+                values = await scope.call(self._function, given, **context)
             if not isinstance(values, Mapping | None):
                 raise RunFailed(
                     f'The node "{visit.name}" returned a {type(values).__name__}. '
                     "Return a dict of the fields to change, or None."
                 )
             update = visit.update(values or {})
-            visit.schema.apply(visit.state, update)  # one that the state refuses must not be recorded
+            visit.schema.apply(given, update)  # a trial on the copy: one that the state refuses must not be recorded
             return update
 
         update: Update = await visit.scope.recorded(visit.name, visit.mark, compute)
@@ -113,6 +109,8 @@ class Ask(Node):
             raise ConfigError(f'The node "{name}" can ask an Agent, a Chat or a Graph, not {self.runnable!r}.')
         if isinstance(self.runnable, Conversation):
             self.runnable.check(images=False)
+        elif not callable(self.task):
+            raise ConfigError(f'The node "{name}" asks a graph, so its task is a function that gives the first state.')
         _check_template(self.task, name, schema)
         schema.require(self.into, f'The node "{name}"')
 
@@ -122,6 +120,11 @@ class Ask(Node):
 
     async def visit(self, visit: Visit) -> Update:
         result = await visit.scope.enter(lambda _: self.runnable.run(visit.fill(self.task)))
+        if not isinstance(self.runnable, Conversation) and result.stop.reason != "done":
+            raise RunFailed(
+                f'The graph in the node "{visit.name}" did not finish: {result.stop.reason}, by {result.stop.by}. '
+                "Mend its edges, or raise its max_steps and resume."
+            )
         return visit.write({self.into: result.output})
 
 
@@ -135,6 +138,10 @@ class Approval(Node):
         _check_template(self.prompt, name, schema)
         for field in (self.into,) if self.feedback is None else (self.into, self.feedback):
             schema.require(field, f'The node "{name}"')
+        try:
+            schema.dump({self.into: [True] if schema.collects(self.into) else True}, name)
+        except RunFailed:
+            raise ConfigError(f'The node "{name}" writes a yes or no into "{self.into}", so make it a bool.') from None
 
     async def visit(self, visit: Visit) -> Update:
         question = Question(visit.scope.at("approval"), "approval", visit.name, str(visit.fill(self.prompt)))

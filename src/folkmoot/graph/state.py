@@ -9,11 +9,13 @@ import copy
 import dataclasses
 import inspect
 import json
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from folkmoot.errors import ConfigError, RunFailed, suggest
-from folkmoot.values import explain
+from folkmoot.values import explain, plain
 
 S = TypeVar("S")
 
@@ -48,6 +50,9 @@ class StateType(Generic[S]):
                 "Use plain types defined at the top of a module, and pass connections and the like as deps."
             ) from None
         self.reducers = {name: reducer for name, hint in self.fields.items() if (reducer := _reducer(hint))}
+        for name, hint in self.fields.items():
+            if get_origin(hint) is Union and any(map(_reducer, get_args(hint))):
+                raise ConfigError(f'"{name}" must combine its whole type, as in Annotated[list[str] | None, combine].')
 
     def require(self, field: str, user: str) -> None:
         if field not in self.fields:
@@ -107,7 +112,15 @@ class StateType(Generic[S]):
         return state
 
 
+@contextmanager
+def lent(state: S, user: str) -> Iterator[S]:
+    """A copy for a user's function. A replay skips the function and would lose a change, so one is refused."""
+    yield (given := copy.deepcopy(state))
+    if given != state and plain(given) != plain(state):
+        raise RunFailed(f"{user} changed the state in place. Have a node return a dict of the changes.")
+
+
 def _reducer(hint: Any) -> Callable[[Any, Any], Any] | None:
     """The function in `Annotated[list[str], operator.add]`."""
     extras = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
-    return next((extra for extra in extras if inspect.isroutine(extra)), None)
+    return next((extra for extra in extras if inspect.isroutine(extra) or isinstance(extra, partial)), None)

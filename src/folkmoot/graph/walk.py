@@ -12,7 +12,7 @@ from folkmoot.errors import RunFailed
 from folkmoot.events import TurnStarted
 from folkmoot.graph.nodes import Node, Visit
 from folkmoot.graph.routes import END, Routes
-from folkmoot.graph.state import StateType, Update
+from folkmoot.graph.state import StateType, Update, lent
 from folkmoot.journal.scope import Scope
 from folkmoot.result import Result, Stop
 from folkmoot.values import fingerprint
@@ -93,9 +93,10 @@ class Walk:
             return ways[0].targets
 
         async def choose(scope: Scope) -> list[str]:
-            for way in ways:
-                if not way.when or await scope.call(way.when, self.result.output):
-                    return list(way.targets)
+            with lent(self.result.output, f'A condition after "{name}"') as state:
+                for way in ways:
+                    if not way.when or await scope.call(way.when, state):
+                        return list(way.targets)
             return []
 
         scope = self.scope.labelled(f"after{step}")
