@@ -1,13 +1,16 @@
 import asyncio
 import json
+import subprocess
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
 from folkmoot import Agent, Chat, Human, Memory, speakers, step, stop, tool
 from folkmoot.testing import call
 from tests.durability.budgets import stays_in_budget
-from tests.durability.crashes import crash_after_every_append
+from tests.durability.crashes import World, crash_after_every_append
 
 
 @dataclass
@@ -151,3 +154,32 @@ async def test_every_kind_of_chat_survives_a_crash_after_every_append(mode):
 @pytest.mark.parametrize("mode", [everything, *(mode for mode in MODES if mode is not manual)])
 async def test_every_kind_of_chat_stays_in_budget(mode):
     await stays_in_budget(mode)
+
+
+KILLED = """
+import asyncio, os, sys
+from tests.durability import crashes, test_crashes
+
+class Doomed(crashes.World):
+    def model(self, answer, **settings):
+        def dying(request):
+            if self.requests == 3:
+                os.kill(os.getpid(), 9)
+            return answer(request) if callable(answer) else answer
+
+        return super().model(dying, **settings)
+
+asyncio.run(getattr(test_crashes, sys.argv[1])(Doomed(), store=sys.argv[2], run_id="r"))
+"""
+
+
+@pytest.mark.parametrize("mode", [mode for mode in MODES if mode is not manual])
+async def test_every_kind_of_chat_resumes_after_a_real_kill(mode, tmp_path):
+    store, calm, after = tmp_path / "runs.db", World(), World()
+    expected = await mode(calm, store=tmp_path / "calm.db", run_id="r")
+
+    killed = subprocess.run([sys.executable, "-c", KILLED, mode.__name__, store], cwd=Path(__file__).parents[2])
+    result = await mode(after, store=store, run_id="r")
+
+    assert (killed.returncode, result.messages, result.stop) == (-9, expected.messages, expected.stop)
+    assert 3 + after.requests == calm.requests + 1 == result.usage.requests

@@ -8,7 +8,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from folkmoot import Agent, Budget, BudgetExceeded, Chat, Model, events, step
+from folkmoot import Agent, Budget, BudgetExceeded, Chat, Model, events, step, stop
 
 # From four bytes a token to one: rare characters are where a guess from the length of a text falls short.
 WORDS = ["heat", "pump", "東京", "熱泵", "龘靐齉", "날씨", "𠜎𠜱", "🌧️", "👩‍👩‍👧‍👦", "🫠🪿", "<|im_end|>", '"\\']
@@ -125,3 +125,24 @@ async def test_nested_and_parallel_calls_in_any_script_never_pass_a_token_budget
 
     assert limit / 4 < sum(bill) <= limit
     assert stopped.value.result.usage.tokens == sum(bill)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"opening": "parallel", "until": stop.consensus("text")},
+        {"until": stop.consensus() | stop.stalled(), "memory": "Be brief."},
+        {"speaker": "nominate"},
+        {"speaker": "supervisor"},
+    ],
+    ids=["drafts", "votes", "nominate", "supervisor"],
+)
+async def test_each_way_to_converge_ends_within_its_limits(local_gguf, settings):
+    model = Model(f"local:{local_gguf}", max_output_tokens=40, temperature=0)
+
+    result = await Chat([Agent(name, model) for name in ("ann", "bob")], max_turns=2, **settings).run(
+        "What is 2 + 3?", budget=Budget(tokens=12_000)
+    )
+
+    assert result.stop.reason in ("consensus", "done", "max_turns")
+    assert result.output and 0 < result.usage.tokens <= 12_000
