@@ -28,7 +28,8 @@ def trial(python, url, *, launched=False):
         before = children_cpu()
         done = subprocess.run(
             [python, *launcher, ROOT / "benchmarks/probes/classic.py", url],
-            env={"PYTHONPATH": str(ROOT)},
+            # The real packages look for a Docker engine even when they run no code.
+            env={"PYTHONPATH": str(ROOT), "DOCKER_HOST": f"unix://{os.path.dirname(store)}/no-engine.sock"},
             cwd=os.path.dirname(store),
             capture_output=True,
             text=True,

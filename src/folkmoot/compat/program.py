@@ -11,6 +11,7 @@ import asyncio
 import atexit
 import os
 import threading
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import contextmanager, suppress
@@ -155,12 +156,13 @@ async def remember(name: str, asked: Any, work: Callable[[], Awaitable[T]], wait
 def say(speaker: str, text: str) -> None:
     """Add a message to the run's transcript."""
 
-    def add(scope: Scope) -> None:
-        turn = next(_turns.setdefault(scope, count()))
-        scope.say(f"m{turn}", Message(speaker, encodable(text)), turn)
-
-    if scope := _scope():
-        scope.journal.loop.call_soon_threadsafe(add, scope)
+    if not (scope := _scope()):
+        return
+    message = Message(speaker, encodable(text))
+    if scope is _launched:
+        _unsaid.append(message)  # nothing is stored before the next step, so the loop need not be woken for it
+    else:
+        scope.journal.loop.call_soon_threadsafe(_add_turn, scope, message)
 
 
 def is_launched() -> bool:
@@ -180,7 +182,10 @@ def as_one_run(name: str, mark: str, options: Options) -> Iterator[Future[Result
     async def body(scope: Scope, result: Result[Any]) -> None:
         await scope.journal.commit()
         opened.set_result(scope)
-        await asyncio.wrap_future(closed)
+        try:
+            await asyncio.wrap_future(closed)
+        finally:
+            _add_unsaid(scope)
         result.output = next((said.text for said in reversed(scope.journal.said())), None)
 
     job = Job(name, "program", mark, body, title=name)
@@ -207,6 +212,17 @@ _launched: Scope | None = None
 _loop: asyncio.AbstractEventLoop | None = None
 _starting = threading.Lock()
 _turns: WeakKeyDictionary[Scope, Iterator[int]] = WeakKeyDictionary()
+_unsaid: deque[Message] = deque()
+
+
+def _add_turn(scope: Scope, message: Message) -> None:
+    turn = next(_turns.setdefault(scope, count()))
+    scope.say(f"m{turn}", message, turn)
+
+
+def _add_unsaid(launched: Scope) -> None:
+    while _unsaid:
+        _add_turn(launched, _unsaid.popleft())
 
 
 def _scope() -> Scope | None:
@@ -248,7 +264,12 @@ async def _here(
 
 def _step(parent: Scope, name: str, mark: str, body: Callable[[Scope], Awaitable[T]]) -> Future[T]:
     # Ids are taken outside any task, so the scope sees one caller, whose next step shows that it survived a failure.
-    return _start(parent.journal.loop, lambda: body(parent.child(name, mark)))
+    def make() -> Awaitable[T]:
+        if parent is _launched:
+            _add_unsaid(parent)
+        return body(parent.child(name, mark))
+
+    return _start(parent.journal.loop, make)
 
 
 def _start(loop: asyncio.AbstractEventLoop, make: Callable[[], Awaitable[T]]) -> Future[T]:
