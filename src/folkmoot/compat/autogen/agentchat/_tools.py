@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 import json
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from folkmoot.compat import program
@@ -154,6 +154,19 @@ class ToolUse(Messaging):
         return True, {"role": "tool", "tool_responses": responses, "content": content}
 
     generate_tool_calls_reply, a_generate_tool_calls_reply = twins(_generate_tool_calls_reply)
+
+
+@contextmanager
+def sharing_cache(agents: Iterable[Agent], cache: AbstractCache | None) -> Iterator[None]:
+    """Give these agents a chat's cache for as long as it lasts."""
+    earlier = {agent: agent.client_cache for agent in agents if isinstance(agent, ToolUse)}
+    for agent in earlier:
+        agent.client_cache = cache
+    try:
+        yield
+    finally:
+        for agent, own in earlier.items():
+            agent.client_cache = own
 
 
 def _legal(name: str) -> str:

@@ -12,7 +12,7 @@ from folkmoot.compat.autogen.agentchat import chat
 from folkmoot.compat.autogen.agentchat._code import CodeRunning
 from folkmoot.compat.autogen.agentchat._human import HumanInput
 from folkmoot.compat.autogen.agentchat._messaging import Reply, Verdict
-from folkmoot.compat.autogen.agentchat._tools import ToolUse
+from folkmoot.compat.autogen.agentchat._tools import ToolUse, sharing_cache
 from folkmoot.compat.autogen.agentchat.agent import Agent, Message
 from folkmoot.compat.autogen.agentchat.chat import ChatInfo, ChatResult
 from folkmoot.compat.autogen.cache import AbstractCache
@@ -156,9 +156,7 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
         self._check_chat(mode, recipient, summary_method, summary_args or {})
         if not callable(message) and (unused := context.keys() - set(chat.QUEUE_KEYS)):
             warn(f"initiate_chat has no use for {', '.join(sorted(unused))}: only a message function is given them.")
-        caches = {agent: getattr(agent, "client_cache", None) for agent in (self, recipient)}
-        self.client_cache = recipient.client_cache = cache
-        try:
+        with sharing_cache([self, recipient], cache):
             self._prepare_chat(recipient, clear_history, reply_at_receive=max_turns is None)
             for turn in range(1 if max_turns is None else max_turns):
                 if turn:
@@ -174,9 +172,6 @@ class ConversableAgent(HumanInput, ToolUse, CodeRunning):
                 asking = {} if max_turns is None else {"request_reply": True}
                 await mode.call(self, "send", reply, recipient, **asking, silent=silent)
             summary = await self._summary_of_chat(mode, recipient, summary_method, dict(summary_args or {}))
-        finally:
-            for agent, earlier in caches.items():
-                agent.client_cache = earlier
         cost = chat.gather_usage_summary([self, recipient])
         return ChatResult(None, self.chat_messages[recipient], summary, cost, self._human_input)
 

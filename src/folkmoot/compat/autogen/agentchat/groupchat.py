@@ -12,6 +12,7 @@ from folkmoot.compat.autogen._modes import Mode, twins
 from folkmoot.compat.autogen._transcript import GREEN, show
 from folkmoot.compat.autogen.agentchat._group import GroupChat
 from folkmoot.compat.autogen.agentchat._messaging import Reply, Verdict, latest
+from folkmoot.compat.autogen.agentchat._tools import sharing_cache
 from folkmoot.compat.autogen.agentchat.agent import Agent, Message
 from folkmoot.compat.autogen.agentchat.conversable_agent import ConversableAgent
 from folkmoot.compat.autogen.exception_utils import NoEligibleSpeaker
@@ -89,13 +90,7 @@ class GroupChatManager(ConversableAgent):
         speaker: Any = sender
         if chat.send_introductions:
             await _tell(mode, self, chat.agents, chat.introductions_msg())
-        cached = [
-            agent for agent in chat.agents if isinstance(agent, ConversableAgent) and self.client_cache is not None
-        ]
-        caches = [agent.client_cache for agent in cached]
-        for agent in cached:
-            agent.client_cache = self.client_cache
-        try:
+        with sharing_cache([] if self.client_cache is None else chat.agents, self.client_cache):
             for rounds_left in reversed(range(chat.max_round)):
                 self._last_speaker = speaker
                 chat.append(message, speaker)
@@ -110,9 +105,6 @@ class GroupChatManager(ConversableAgent):
                     reply["content"] = self.clear_agents_history(reply, chat)
                 await mode.call(speaker, "send", reply, self, request_reply=False, silent=silent)
                 message = self.chat_messages[speaker][-1]
-        finally:
-            for agent, cache in zip(cached, caches, strict=True):
-                agent.client_cache = cache
         return True, None
 
     run_chat, a_run_chat = twins(_run_chat)
