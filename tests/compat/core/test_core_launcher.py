@@ -147,6 +147,35 @@ def test_a_tool_that_a_kill_cut_off_waits_for_a_person(core_program, scripted_se
     assert len(program.marks) == runs
 
 
+def test_two_keys_that_make_the_same_calls_keep_their_own_results_on_resume(core_program, scripted_server):
+    server = scripted_server(["first", "second", "Done."], hang_on=3)
+    program = core_program("""
+        import uuid
+
+        async def balance() -> str:
+            mark(owner := MessageHandlerContext.agent_id().key[:3])
+            return owner
+
+        async def serve(agent: ClosureContext, message: Text, ctx: MessageContext) -> str:
+            return f"{await FunctionTool(balance, 'Looks.').run_json({}, ctx.cancellation_token)} {await ask('Hi.')}"
+
+        async def main():
+            runtime = SingleThreadedAgentRuntime()
+            await ClosureAgent.register_closure(runtime, "teller", serve)
+            runtime.start()
+            for name in ["bob", "ann"] if Path("swap").exists() else ["ann", "bob"]:
+                print(await runtime.send_message(Text("Go."), AgentId("teller", f"{name}-{uuid.uuid4()}")))
+            await ask("Finish.")
+
+        asyncio.run(main())
+    """)
+    program.kill_when(server.wait_for_hang)
+    (program.folder / "swap").touch()
+
+    assert program.run().stdout == "bob second\nann first\n"
+    assert (program.marks, len(server.requests)) == (["ann", "bob"], 4)
+
+
 def test_the_modules_that_programs_import_from_resolve_and_others_name_an_alternative(core_program, scripted_server):
     scripted_server()
     program = core_program("""

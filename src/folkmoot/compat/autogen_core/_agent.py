@@ -84,11 +84,11 @@ async def resolved(value: T | Awaitable[T]) -> T:
 class BaseAgent(ABC, Agent):
     _id: AgentId
     _runtime: AgentRuntime
-    _topic_types: ClassVar[list[str]] = []
+    _class_topic_types: ClassVar[list[str]] = []
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls._topic_types = []  # as in AutoGen, a subclass does not hear its parent's topics
+        cls._class_topic_types = []  # as in AutoGen, a subclass does not hear its parent's topics
 
     def __init__(self, description: str) -> None:
         if place := making.get():
@@ -98,7 +98,7 @@ class BaseAgent(ABC, Agent):
         self._description = description
 
     @classmethod
-    def _message_types(cls) -> Sequence[type[Any]]:
+    def _handles_types(cls) -> Sequence[type[Any]]:
         return ()
 
     @classmethod
@@ -111,9 +111,9 @@ class BaseAgent(ABC, Agent):
         skip_class_subscriptions: bool = False,
         skip_direct_message_subscription: bool = False,
     ) -> AgentType:
-        cls._add_serializers(runtime)
+        cls._add_class_serializers(runtime)
         agent_type = await runtime.register_factory(type=AgentType(type), agent_factory=factory, expected_class=cls)
-        for subscription in cls._subscriptions(type, skip_class_subscriptions, skip_direct_message_subscription):
+        for subscription in cls._subscriptions_for(type, skip_class_subscriptions, skip_direct_message_subscription):
             await runtime.add_subscription(subscription)
         return agent_type
 
@@ -125,22 +125,22 @@ class BaseAgent(ABC, Agent):
         skip_class_subscriptions: bool = True,
         skip_direct_message_subscription: bool = False,
     ) -> AgentId:
-        (cls := type(self))._add_serializers(runtime)
+        (cls := type(self))._add_class_serializers(runtime)
         agent_id = await runtime.register_agent_instance(agent_instance=self, agent_id=agent_id)
-        shared = cls._subscriptions(agent_id.type, skip_class_subscriptions, skip_direct_message_subscription)
+        shared = cls._subscriptions_for(agent_id.type, skip_class_subscriptions, skip_direct_message_subscription)
         for subscription in (TypeSubscription(agent_id.key, agent_id.type), *shared):
             with suppress(ValueError):  # an earlier instance of the type has added it
                 await runtime.add_subscription(subscription)
         return agent_id
 
     @classmethod
-    def _subscriptions(cls, agent_type: str, skip_class: bool, skip_direct: bool) -> list[Subscription]:
-        own = [] if skip_class else [DefaultSubscription(topic, agent_type) for topic in cls._topic_types]
+    def _subscriptions_for(cls, agent_type: str, skip_class: bool, skip_direct: bool) -> list[Subscription]:
+        own = [] if skip_class else [DefaultSubscription(topic, agent_type) for topic in cls._class_topic_types]
         return [*own] if skip_direct else [*own, TypePrefixSubscription(f"{agent_type}:", agent_type)]
 
     @classmethod
-    def _add_serializers(cls, runtime: AgentRuntime) -> None:
-        for kind in cls._message_types():
+    def _add_class_serializers(cls, runtime: AgentRuntime) -> None:
+        for kind in cls._handles_types():
             if not (serializers := try_get_known_serializers_for_type(kind)):
                 raise ValueError(
                     f"No serializers found for {kind}, which {cls.__name__} handles. "
@@ -208,7 +208,7 @@ A = TypeVar("A", bound=BaseAgent)
 
 def type_subscription(topic_type: str) -> Callable[[type[A]], type[A]]:
     def subscribe(cls: type[A]) -> type[A]:
-        cls._topic_types.append(topic_type)
+        cls._class_topic_types.append(topic_type)
         return cls
 
     return subscribe

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from ._agent import AgentRuntime
 
 T = TypeVar("T")
+
+_MADE_UP = re.compile(r"[0-9a-f]{8,}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?", re.IGNORECASE)  # a UUID, token or time
 
 making: ContextVar[tuple[AgentRuntime, AgentId] | None] = ContextVar("autogen_making", default=None)
 subscribing: ContextVar[AgentType | None] = ContextVar("autogen_subscribing", default=None)
@@ -46,8 +49,11 @@ def _read(variable: ContextVar[T | None], place: str) -> T:
 
 
 def speaker(otherwise: str) -> str:
-    """Whose call this is, for the bill and the journal. Not the key, which programs often make up anew on each run."""
-    return agent.type if (agent := handling.get()) else otherwise
+    """Whose call this is, for the bill and the journal: the agent's id, less what a program makes up on each run."""
+    if not (agent := handling.get()):
+        return otherwise
+    key = _MADE_UP.sub("", agent.key).strip("-_")
+    return agent.type if key in ("", "default") else f"{agent.type}/{key}"
 
 
 class AgentInstantiationContext:

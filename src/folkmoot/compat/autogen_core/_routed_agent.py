@@ -54,6 +54,8 @@ def _handler(func: Handler | None, is_rpc: bool | None, strict: bool, match: Mat
     if not callable(func):
         raise ValueError("A handler's options are given by name, as strict= and match=.")
     takes, returns = _declared(func)
+    if all(map(get_origin, takes)) or all(map(get_origin, returns)):  # no value's exact type is list[str]
+        raise AssertionError(f"{func.__name__} must take and return classes. Put a list or the like in a dataclass.")
     if is_rpc is False:
         returns = (NoneType,)
 
@@ -103,7 +105,7 @@ def _routes_of(cls: type) -> dict[type[Any], list[tuple[_Route, Handler]]]:
 
 class RoutedAgent(BaseAgent):
     @classmethod
-    def _message_types(cls) -> Sequence[type[Any]]:
+    def _handles_types(cls) -> Sequence[type[Any]]:
         return list(_routes_of(cls))
 
     async def on_message_impl(self, message: Any, ctx: MessageContext) -> Any:

@@ -49,7 +49,11 @@ class ToolExecutionException(ToolException):
 class ToolAgent(RoutedAgent):
     def __init__(self, description: str, tools: list[Tool]) -> None:
         super().__init__(description)
-        self.tools = tools
+        self._tools = tools
+
+    @property
+    def tools(self) -> list[Tool]:
+        return self._tools
 
     @message_handler
     async def handle_function_call(self, message: FunctionCall, ctx: MessageContext) -> FunctionExecutionResult:

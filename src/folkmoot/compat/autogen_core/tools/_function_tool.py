@@ -54,7 +54,9 @@ class FunctionTool(BaseTool[BaseModel, Any], Component[FunctionToolConfig]):
             default = ... if parameter.default is parameter.empty else parameter.default
             fields[key] = hints[key], Field(default, description=next(filter(None, texts), key))
         self._func, self._global_imports, self._takes_token = func, global_imports, _TOKEN in parameters
-        super().__init__(create_model(f"{name}args", **fields), hints.get("return", Any), name, description, strict)
+        returns = hints.get("return", Any)
+        returns = get_args(returns)[0] if get_origin(returns) is Annotated else returns
+        super().__init__(create_model(f"{name}args", **fields), returns, name, description, strict)
 
     async def run(self, args: BaseModel, cancellation_token: CancellationToken) -> Any:
         arguments = {key: getattr(args, key) for key in self._args_type.model_fields}

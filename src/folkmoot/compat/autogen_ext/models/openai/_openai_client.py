@@ -68,6 +68,10 @@ class OpenAIChatCompletionClient(ChatCompletionClient, Component[OpenAIClientCon
         self._usage = RequestUsage(0, 0)
         self._request(())  # a bad setting is found now
 
+    @classmethod
+    def create_from_config(cls, config: Mapping[str, Any]) -> Self:
+        return cls(**config)
+
     @property
     def model_info(self) -> ModelInfo:
         return self._info

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -62,6 +63,9 @@ def tool_settings(tools: Sequence[Tool | ToolSchema], choice: Tool | str, info: 
     schemas = [tool if isinstance(tool, dict) else tool.schema for tool in tools]
     if schemas:
         _require(info, "function_calling", "tools")
+    for schema in schemas:
+        if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name := schema["name"]):
+            raise ValueError(f"Invalid name {name!r}. A tool's name is up to 64 letters, digits, _ and -.")
     if not isinstance(choice, str) and choice.name not in [schema["name"] for schema in schemas]:
         raise ValueError(f'tool_choice is "{choice.name}", which is not among the tools. Add it to them.')
     named = choice if isinstance(choice, str) else {"type": "function", "function": {"name": choice.name}}
