@@ -136,3 +136,30 @@ def test_a_search_finds_every_place_in_one_long_line_and_each_offset_reads_true(
     assert [excerpt.strip("İ-") for _, excerpt in places] == ["Pump one", "pump two"]
     assert all(text.startswith(excerpt, int(offset)) for offset, excerpt in places)
     assert listed.text == "There are no files there."
+
+
+def test_file_calls_in_one_reply_take_effect_in_the_order_given(tmp_path):
+    calls = [call("write_file", path="a", text="0" + "." * 100_000)]
+    calls += [call("edit_file", path="a", old=str(n), new=str(n + 1)) for n in range(5)]
+    calls += [call("read_file", path="a"), call("write_file", path="a", text="last")]
+    model = ScriptedModel([calls, "Done."])
+    DeepAgent("lead", model, folder=tmp_path).run_sync("Go.", store=tmp_path / "runs.db")
+    read = model.requests[-1].items[-2]
+    assert (read.text[:2], (tmp_path / "a").read_text()) == ("5.", "last")
+
+
+def test_an_edit_keeps_the_byte_order_mark_and_line_ends_of_a_windows_file(tmp_path):
+    (tmp_path / "a").write_bytes(b"\xef\xbb\xbfx\r\ny\r\n")
+    results_of(tmp_path, call("edit_file", path="a", old="x", new="1\n2"))
+    assert (tmp_path / "a").read_bytes() == b"\xef\xbb\xbf1\r\n2\r\ny\r\n"
+
+
+def test_a_result_too_large_to_read_or_with_nowhere_to_go_does_not_end_the_run(tmp_path):
+    def dump() -> str:
+        return "pump" + "é" * 6_000_000
+
+    moved, found = results_of(tmp_path / "a", call("dump"), call("search_files", text="pump"), tools=[dump])
+    assert "the first 5,000,002 are in results/" in moved.text
+    assert "offset 0: pumpé" in found.text
+    _, lost = results_of(tmp_path / "b", call("write_file", path="results", text=""), call("dump"), tools=[dump])
+    assert "could not be saved" in lost.text

@@ -206,6 +206,12 @@ async def test_memory_is_counted_over_all_processes(kind):
 
 
 @needs_bwrap
+async def test_memory_that_forked_workers_share_counts_once():
+    script = "import os, time\nx = os.urandom(40_000_000)\nos.fork(), os.fork()\ntime.sleep(1)"
+    assert (await Sandbox("bubblewrap", memory_mb=128).run(script)).ok
+
+
+@needs_bwrap
 async def test_the_number_of_processes_is_limited():
     outcome = await Sandbox("bubblewrap").run("for i in $(seq 140); do sleep 600 & done; wait", "sh")
     assert "more than 128 processes" in outcome.output

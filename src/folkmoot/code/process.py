@@ -39,6 +39,16 @@ class _Watcher(asyncio.SubprocessProtocol):
         self.exited.set_result(None)
 
 
+def _used(process: psutil.Process, exact: bool) -> int:
+    """The `exact` figure counts once what forked workers share. It is slow to get, and only Linux has it."""
+    with suppress(psutil.Error):
+        if exact and sys.platform == "linux":
+            with suppress(psutil.AccessDenied):
+                return int(process.memory_full_info().pss)
+        return int(process.memory_info().rss)
+    return 0
+
+
 class _Tree:
     """A process and each descendant seen so far, remembered in case it leaves its parent and its group."""
 
@@ -60,11 +70,8 @@ class _Tree:
         self._refresh()
         if len(self._members) > MAX_PROCESSES:
             return f"{MAX_PROCESSES} processes"
-        used = 0
-        for member in self._members:
-            with suppress(psutil.Error):
-                used += member.memory_info().rss
-        return f"{memory // 2**20} MB of memory" if used > memory else None
+        is_over = all(sum(_used(member, exact) for member in self._members) > memory for exact in (False, True))
+        return f"{memory // 2**20} MB of memory" if is_over else None
 
     def kill(self) -> None:
         self._refresh()

@@ -40,7 +40,7 @@ class Workspace:
                 return path
         raise ConfigError(f'{name!r} is outside the work folder. Use a relative name, such as "notes/plan.md".')
 
-    def read(self, name: str) -> str:
+    def read(self, name: str, *, keep_bom: bool = False) -> str:
         with self._reach(name, "read") as (folder, last):
             # Without O_NONBLOCK, opening a named pipe would wait for ever.
             descriptor = os.open(last, os.O_RDONLY | _NO_LINK_OR_WAIT, dir_fd=folder)
@@ -54,7 +54,7 @@ class Workspace:
         if len(data) > MAX_FILE_BYTES:
             raise ConfigError(f"{name!r} is over {MAX_FILE_BYTES // 10**6} MB, too large to read.")
         try:
-            return data.decode("utf-8-sig")
+            return data.decode("utf-8" if keep_bom else "utf-8-sig")
         except UnicodeDecodeError:
             raise ConfigError(f"{name!r} is not UTF-8 text.") from None
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from folkmoot import loops
 from folkmoot.agent.agent import Agent
 from folkmoot.agent.tools import Tool, ToolLike, Toolset, as_tool
-from folkmoot.code.workspace import Workspace
+from folkmoot.code.workspace import MAX_FILE_BYTES, Workspace
 from folkmoot.deep.files import PLAN, Files
 from folkmoot.errors import ConfigError, require_count
 from folkmoot.journal.scope import Scope
@@ -96,8 +96,13 @@ class _Shelf:
             if len(text) <= self.page:
                 return text
             path = f"results/{tool.spec.name}-{fingerprint(text)}.txt"
-            await loops.call(self.workspace.write, path, text)
-            return f"The result has {len(text):,} characters, and is in {path}. It begins:\n{text[: self.page // 8]}"
+            readable = text.encode(errors="replace")[:MAX_FILE_BYTES].decode(errors="ignore")
+            where = f"is in {path}" if len(readable) == len(text) else f"the first {len(readable):,} are in {path}"
+            try:
+                await loops.call(self.workspace.write, path, readable)
+            except ConfigError as error:  # the tool has had its effect, so this must not end the run
+                where = f"could not be saved ({error})"
+            return f"The result has {len(text):,} characters, and {where}. It begins:\n{text[: self.page // 8]}"
 
         shelved = copy.copy(tool)  # a copy keeps its options, and a delegation stays one
         shelved.call = call  # type: ignore[method-assign]

@@ -2,10 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from functools import wraps
+from typing import Any, Literal
 
 from folkmoot import loops
 from folkmoot.agent.tools import Tool, tool
@@ -25,13 +26,18 @@ class Todo:
     status: Literal["todo", "doing", "done"] = "todo"
 
 
-@contextmanager
-def _told_to_the_model() -> Iterator[None]:
-    """One of our own errors would end the run, but a bad name is the model's to correct."""
-    try:
-        yield
-    except ConfigError as error:
-        raise ValueError(str(error)) from None
+def _file_tool(method: Callable[..., Any]) -> Tool:
+    """The calls of one reply start at once, but a model means them in order: they queue for the folder."""
+
+    @wraps(method)
+    async def in_turn(self: "Files", /, *args: Any, **kwargs: Any) -> Any:
+        async with await loops.per_loop(("files", self._workspace.root), asyncio.Lock):
+            try:
+                return await loops.call(method, self, *args, **kwargs)
+            except ConfigError as error:  # one of ours would end the run, but a bad name is the model's to correct
+                raise ValueError(str(error)) from None
+
+    return tool(in_turn, retry_safe=True)
 
 
 class Files:
@@ -44,22 +50,19 @@ class Files:
     def tools(self) -> list[Tool]:
         return [self.list_files, self.read_file, self.search_files, self.write_file, self.edit_file]
 
-    @tool(retry_safe=True)
-    @_told_to_the_model()
+    @_file_tool
     def write_plan(self, todos: list[Todo]) -> str:
         """Set your whole to-do list, with the status of each task."""
         plan = "".join(f"- [{_BOXES[todo.status]}] {' '.join(todo.task.split())}\n" for todo in todos)
         self._workspace.write(PLAN, plan)
         return f"{PLAN} now reads:\n{plan}"
 
-    @tool(retry_safe=True)
-    @_told_to_the_model()
+    @_file_tool
     def list_files(self, folder: str = ".") -> str:
         """List the files in a folder and below it."""
         return self._lines(self._workspace.files(folder), "Name a folder.") or "There are no files there."
 
-    @tool(retry_safe=True)
-    @_told_to_the_model()
+    @_file_tool
     def read_file(self, path: str, offset: int = 0) -> str:
         """Read one page of a text file, starting `offset` characters in."""
         text, start = self._workspace.read(path), max(offset, 0)
@@ -67,39 +70,34 @@ class Files:
         more = f"\n[{len(text) - end:,} more characters. Read on with offset={end}.]" if end < len(text) else ""
         return text[start:end] + more or f"Nothing there: the file has {len(text):,} characters."
 
-    @tool(retry_safe=True)
-    @_told_to_the_model()
+    @_file_tool
     def search_files(self, text: str, folder: str = ".") -> str:
         """Find `text`, in any letter case. Each place comes with its file and an offset to read from."""
         if not text:
             raise ValueError("Give some text to look for.")
         return self._lines(self._matches(text, folder), "Search for more words.") or "No file has that text."
 
-    @tool(retry_safe=True)
-    @_told_to_the_model()
+    @_file_tool
     def write_file(self, path: str, text: str) -> str:
         """Create or replace a text file."""
         self._workspace.write(path, text)
         return f"Wrote {len(text):,} characters to {path}."
 
-    @tool(retry_safe=True)
+    @_file_tool
     async def edit_file(self, path: str, old: str, new: str) -> str:
         """Replace the one place in a file that reads `old` with `new`."""
-        async with await loops.per_loop(("edit", self._workspace.root), asyncio.Lock):
-            # With both fingerprints on record, an edit that is entered again can tell whether it was made.
-            before, after = await self._foresee(path, old, new)
-            with _told_to_the_model():
-                text = self._workspace.read(path)
-                if (now := fingerprint(text)) == before:
-                    self._workspace.write(path, _edited(text, old, new))
-                elif now != after:
-                    raise ValueError(f"{path} changed meanwhile. Read it, and edit it again if that is still needed.")
+        # With both fingerprints on record, an edit that is entered again can tell whether it was made.
+        before, after = await self._foresee(path, old, new)
+        text = self._workspace.read(path, keep_bom=True)
+        if (now := fingerprint(text)) == before:
+            self._workspace.write(path, _edited(text, old, new))
+        elif now != after:
+            raise ValueError(f"{path} changed meanwhile. Read it, and edit it again if that is still needed.")
         return f"Edited {path}."
 
     @step
     async def _foresee(self, path: str, old: str, new: str) -> tuple[str, str]:
-        with _told_to_the_model():
-            text = self._workspace.read(path)
+        text = self._workspace.read(path, keep_bom=True)
         return fingerprint(text), fingerprint(_edited(text, old, new))
 
     def _matches(self, wanted: str, folder: str) -> Iterator[str]:
@@ -123,8 +121,8 @@ class Files:
 
 
 def _edited(text: str, old: str, new: str) -> str:
-    if old not in text and "\r\n" in text:  # a model writes plain line ends, whatever the file has
-        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
+    if "\r\n" in text and (old not in text or "\n" not in old):
+        old, new = (re.sub(r"\r?\n", "\r\n", part) for part in (old, new))  # a model writes plain line ends
     if (count := text.count(old)) != 1:
         raise ValueError(f"`old` must be in the file exactly once, and is there {count} times.")
     return text.replace(old, new)

@@ -124,7 +124,9 @@ class OpenAIChatCompletionClient(ChatCompletionClient, Component[OpenAIClientCon
         settings = {**self._settings, **(extra_create_args or {})}
         settings.pop("stream_options", None)
         form, schema = format_settings(json_output, settings.get("response_format"), self._info)
-        target = endpoint(settings | form | (offered := tool_settings(tools, tool_choice, self._info)))
+        offered = tool_settings(tools, tool_choice, self._info)
+        lax = [{"function": {**tool["function"], "strict": False}} for tool in offered["tools"]]
+        target = endpoint(settings | form | offered | {"tools": lax})
         if any(tool["function"].get("strict") for tool in offered["tools"]):
             target.model.extra_body["tools"] = offered["tools"]  # the same tools, with the flag that ours lack
         prompt = as_prompt(messages, self._config, self._info, self._signed)
