@@ -56,6 +56,7 @@ async def test_reading_creates_no_store(postgres_url):
         "postgresql://folkmoot:hunter2@127.0.0.1:{closed}/postgres",
         "postgresql://folkmoot:hunter2%zz@127.0.0.1:{port}/postgres",
         "postgresql://folkmoot:x@hunter2@127.0.0.1:{port}/postgres",
+        "postgresql://me@folkmoot:hunter2@127.0.0.1:{port}/postgres",
         "postgresql://folkmoot:hunter2@127.0.0.1:{port}/postgres?nonsense=1",
     ],
 )
@@ -65,6 +66,10 @@ async def test_no_error_shows_the_password(postgres, url):
 
     assert "hunter2" not in "".join(traceback.format_exception(raised.value))
     assert "folkmoot@127.0.0.1" in str(raised.value)
+
+
+def test_the_stores_name_hides_a_password_that_follows_an_at_sign():
+    assert "hunter2" not in str(PostgresStore("postgresql://db:5432/app?user=me@corp&password=hunter2"))
 
 
 async def test_a_restart_of_the_server_is_only_a_delay(postgres, postgres_url):

@@ -48,14 +48,15 @@ class PostgresStore(Store):
         self._watchers: WeakKeyDictionary[Any, tuple[int, asyncio.Event]] = WeakKeyDictionary()
 
     def __str__(self) -> str:
-        return re.sub(r"(://[^:/@]*):.*@", r"\1@", self._url).partition("?")[0]
+        place = re.sub(r"[?&]\w*password=.*", "", self._url)  # first, since a user's name or a password may hold "@"
+        return re.sub(r"(://[^:/]*):.*@", r"\1@", place).partition("?")[0]
 
     async def open(self, create: bool) -> None:
         if self._pool:
             return
         try:
             self._settings: dict[str, Any] = {**_DEFAULTS, **conninfo_to_dict(self._url), "autocommit": True}
-            if "@" in self._settings.get("host", "") + self._settings.get("dbname", ""):
+            if any("@" in self._settings.get(part, "") for part in ("host", "port", "dbname")):
                 raise psycopg.ProgrammingError
         except (psycopg.Error, ValueError):  # libpq would quote pieces of the password
             raise ConfigError(
