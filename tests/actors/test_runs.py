@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 import pytest
+from pydantic import SecretStr
 
 from folkmoot import (
     Actor,
@@ -17,6 +18,7 @@ from folkmoot import (
     Human,
     InputNeeded,
     Message,
+    Model,
     RunFailed,
     handler,
     step,
@@ -254,6 +256,10 @@ async def test_a_step_can_be_submitted_and_what_cannot_run_says_why(start):
         await runtime.send("21", ActorId("double"))
     with pytest.raises(ConfigError, match="task is empty"):
         await runtime.result(await runtime.submit("parrot", " "))
+    with pytest.raises(ConfigError, match="A task is text"):
+        await runtime.result(await runtime.submit("parrot", [{"a": 1}]))
+    with pytest.raises(ConfigError, match="answers maps"):
+        await runtime.send("Go.", ActorId("parrot"), answers=["yes"])
     with pytest.raises(ConfigError, match='No run "other"'):
         await runtime.result("other")
 
@@ -297,3 +303,113 @@ async def test_a_handlers_spans_join_the_senders_trace(start, monkeypatch):
     await until(lambda: len(seen) == 2)
 
     assert seen == [span.get_span_context().trace_id] * 2
+
+
+async def test_answers_given_one_by_one_all_count_and_whoever_waits_is_not_disturbed(start, monkeypatch):
+    asked, go = [], asyncio.Event()
+
+    @tool(needs_approval=True)
+    def refund(order: int) -> None:
+        pass
+
+    agent = Agent("clerk", ScriptedModel([[call("refund", order=1), call("refund", order=2)], "Done."]), tools=[refund])
+    runtime = await start(clerk=agent)
+    run_id = await runtime.submit("clerk", "Refund both.")
+    with pytest.raises(InputNeeded) as paused:
+        await runtime.result(run_id)
+    first, second = paused.value.result.pending
+    handle, send = start.worker._desk.handle, runtime._post.letters.send
+
+    async def busy(*args):
+        asked.append(1)
+        await go.wait()
+        return await handle(*args)
+
+    async def slow(*args, **options):
+        await asyncio.sleep(0.3)
+        return await send(*args, **options)
+
+    monkeypatch.setattr(start.worker._desk, "handle", busy)
+    monkeypatch.setattr(runtime._post.letters, "send", slow)
+    await runtime.resume(run_id, answers={first.id: True})
+    waiting = asyncio.create_task(runtime.result(run_id))
+    await until(lambda: asked)
+    await runtime.resume(run_id, answers={second.id: True})
+    go.set()
+
+    assert (await waiting).output == "Done."
+
+
+async def test_a_limited_run_cannot_resume_one_outside_its_budget(start):
+    model = ScriptedModel(lambda _: "ok")
+    runtime = await start(writer=Agent("writer", model))
+    run_id = await runtime.submit("writer", "Write.", budget=Budget(requests=0))
+
+    @step
+    async def flow() -> None:
+        await runtime.resume(run_id, budget=Budget(requests=9))
+
+    with pytest.raises(ConfigError, match="would escape the budget"):
+        await flow.run(budget=Budget(requests=0))
+
+
+async def test_a_message_that_is_refused_costs_its_sender_nothing(start, monkeypatch):
+    model = ScriptedModel(lambda _: "ok")
+    runtime = await start(counter=Counter)
+    monkeypatch.setattr("folkmoot.actors.post.MAX_WAITING", 0)
+
+    @step
+    async def flow() -> None:
+        with pytest.raises(ActorError, match="messages waiting"):
+            await runtime.send(Read(), ALICE, message_id="sent")
+        with pytest.raises(ActorError, match="messages waiting"):
+            await runtime.post(Read(), ALICE, message_id="posted", budget=Budget(requests=1))
+        await Agent("writer", model).run("Write.")
+
+    assert (await flow.run(budget=Budget(requests=1))).usage.requests == 1
+
+
+async def test_a_publication_that_failed_part_way_reaches_nobody_twice(start, tmp_path, monkeypatch):
+    monkeypatch.setattr("folkmoot.actors.cluster.NEW_TYPE_SECONDS", 0)
+    runtime = await start(counter=Counter)
+    await runtime.subscribe("sales", ALICE)
+    await runtime.subscribe("sales", "late")
+
+    @step
+    async def flow() -> None:
+        await runtime.publish(Add(amount=3), "sales")
+
+    with pytest.raises(ActorError, match="late"):
+        await flow.run(store=tmp_path / "sender.db", run_id="flow")
+    await start.worker.register("late", Counter)
+    await flow.run(store=tmp_path / "sender.db", run_id="flow")
+
+    assert await runtime.send(Read(), ALICE) == await runtime.send(Read(), ActorId("late")) == Tally(3, [3])
+
+
+async def test_a_key_in_the_failure_of_a_submitted_run_is_not_stored(start):
+    key = "sk-0123456789abcdef"
+
+    def leak(messages):
+        raise ValueError(f"Refused {key}")
+
+    runtime = await start(team=Chat([leak, Agent("writer", Model("openai:gpt-4o-mini", api_key=key))], max_turns=1))
+    with pytest.raises(RunFailed, match="Refused"):
+        await runtime.result(run_id := await runtime.submit("team", "Go."))
+
+    assert key not in (await runtime._post.letters.find(run_id)).receipt
+
+
+async def test_a_secret_is_refused_and_not_delivered_as_its_mask(start):
+    @dataclass
+    class Login:
+        password: SecretStr
+
+    async def echo(self, text):
+        return text
+
+    runtime = await start(counter=acting(echo))
+
+    with pytest.raises(ActorError, match="a secret"):
+        await runtime.send(Login(SecretStr("hunter2")), ALICE)
+    assert await runtime.send("**********", ALICE) == "**********"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from folkmoot.actors.letter import ActorId
@@ -43,6 +44,13 @@ def check_seconds(name: str, value: object) -> None:
 def check_budget(budget: object) -> None:
     if budget is not None and not isinstance(budget, Budget):
         raise ConfigError(f"budget must be a Budget, such as Budget(usd=0.05), not {budget!r}.")
+
+
+def check_answers(answers: object) -> None:
+    if answers is not None and not (
+        isinstance(answers, Mapping) and all(isinstance(answer, str | bool) for answer in answers.values())
+    ):
+        raise ConfigError(f"answers maps each question's id to text, True or False, and can't be {answers!r:.200}.")
 
 
 def split_address(address: object) -> tuple[str, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import sys
 from functools import lru_cache
 from typing import Any
@@ -23,6 +24,7 @@ class Codec:
         try:
             adapter = TypeAdapter(tuple[annotation], config=_CONFIG)
             self._dump, self._load = adapter.serializer.to_json, adapter.validator.validate_json
+            self._plain = adapter.serializer.to_python
         except PydanticUserError:
             raise ConfigError(
                 f"{getattr(annotation, '__name__', annotation)} can't be sent or stored as JSON. "
@@ -30,7 +32,10 @@ class Codec:
             ) from None
 
     def dump(self, value: Any) -> bytes:
-        return self._dump((value,), round_trip=True, by_alias=True, warnings="error")[1:-1]
+        data = self._dump((value,), round_trip=True, by_alias=True, warnings="error")[1:-1]
+        if b'"**********"' in data and re.search(r"Secret\w*\(b?'\*{10}'\)", repr(self._plain((value,)))):
+            raise ValueError("it holds a secret, of which only the mask would arrive. Give secrets to the factory.")
+        return data
 
     def load(self, data: bytes) -> Any:
         try:

@@ -11,6 +11,8 @@ import json
 import logging
 import secrets
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from folkmoot.actors.actor import Actor, handler_for
@@ -159,7 +161,7 @@ class Desk:
 
         async def body(scope: Scope, result: Result[Any]) -> None:
             nonlocal journal
-            journal, receipt.redact = scope.journal, scope.journal.redact
+            journal = scope.journal
             result.output = await call()
 
         letter.id = letter.id or secrets.token_hex(12)
@@ -183,11 +185,15 @@ class Desk:
         return result.output
 
     async def _run(self, letter: Letter, job: Job, receipt: Receipt) -> Result[Any]:
+        async def body(scope: Scope, result: Result[Any]) -> None:
+            receipt.redact = scope.journal.redact
+            await job.body(scope, result)
+
         options = Options(letter.budget, answers=letter.answers)
         if not current.get():
             options.store, options.run_id, options.attempt = self.store, letter.id, letter.attempt
         try:
-            result = await launch(job, options)
+            result = await launch(replace(job, body=body), options)
         except FolkmootError as error:
             receipt.usage = error.result.usage if hasattr(error, "result") else None
             raise
@@ -253,5 +259,6 @@ def _submitted(kind: ActorType, letter: Letter) -> Job:
         raise ActorError(f'"{kind.name}" is not an Agent, Chat, Graph or step, so it takes no runs.', "no-handler")
     task = json.loads(letter.body)
     if isinstance(kind.runnable, Conversation) and isinstance(task, list):
-        task = [Image(**part) if isinstance(part, dict) else part for part in task]
+        with suppress(TypeError):  # then it is no task, and `job` says so
+            task = [Image(**part) if isinstance(part, dict) else part for part in task]
     return kind.runnable.job(task)

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from folkmoot.actors.letter import ActorId, Letter, Receipt
+from folkmoot.actors.letter import ActorError, ActorId, Letter, Receipt
 from folkmoot.actors.post import Post
 from folkmoot.budget import COUNTED, Budget
 from folkmoot.errors import BudgetExceeded, FolkmootError, InputNeeded
@@ -43,16 +44,35 @@ async def post_to_all(
 
     async def compute(scope: Scope) -> None:
         for to in await targets():
-            await post_one(scope.labelled(f"to{fingerprint(to)}"), replace(letter, to=to))
+            one = replace(letter, to=to)
+            await scope.labelled(f"to{fingerprint(to)}").recorded(one.what, one.mark, partial(post_one, one))
 
-    async def post_one(scope: Scope, letter: Letter) -> None:
+    async def post_one(letter: Letter, scope: Scope) -> None:
         async def work(allowance: Budget) -> None:
             await post.post(replace(letter, budget=allowance if allowance.limits() else None), timeout)
 
         _address(scope, post, letter)
-        await lend(scope, work, Budget(**given))
+        await _lend(scope, work, Budget(**given))
 
     await scope.recorded(letter.what, letter.mark, compute)
+
+
+async def _lend(scope: Scope, work: Callable[[Budget], Awaitable[Usage | None]], most: Budget | None) -> None:
+    """As `lend`, but a letter that was refused before it could be stored costs nothing."""
+    before, refusals = scope.journal.usage(scope.step), []
+
+    async def attempt(allowance: Budget) -> Usage | None:
+        try:
+            return await work(allowance)
+        except ActorError as error:
+            if error.code not in ("mailbox-full", "other-store", "unknown-type"):
+                raise
+            refusals.append(error)
+            return before
+
+    await lend(scope, attempt, most)
+    if refusals:
+        raise refusals[0]
 
 
 def _address(scope: Scope, post: Post, letter: Letter) -> None:
@@ -71,7 +91,7 @@ async def _send_away(scope: Scope, post: Post, letter: Letter, timeout: float | 
 
     while True:
         before = scope.journal.usage(scope.step)
-        await lend(scope, work, most)
+        await _lend(scope, work, most)
         if not isinstance(error := receipt.error, InputNeeded):
             break
         await attach_result(error, post, letter.id)

@@ -73,6 +73,7 @@ class Letter:
     trace: Mapping[str, str] | None = None
     attempt: int = 0
     in_hand: bool = False
+    afresh: bool = False  # it replaces one that waits under its id
 
     @classmethod
     def of(cls, message: object, to: ActorId, max_bytes: int, is_task: bool) -> Letter:

@@ -6,7 +6,7 @@ import asyncio
 import contextvars
 from contextlib import suppress
 
-from folkmoot.actors.desk import Desk, log
+from folkmoot.actors.desk import Desk, Superseded, log
 from folkmoot.actors.letter import ActorError, Letter, Receipt
 from folkmoot.actors.post import Post, timed_out
 from folkmoot.errors import StoreError, suggest
@@ -85,6 +85,8 @@ class LocalPost(Post):
                     letter = Letter.read(letter.id, stored)
                 await self.desk.handle(cell, letter)
             except StoreError as error:
+                if isinstance(error, Superseded) and not letter.kinds:
+                    return  # the run has been resumed, and is next in line
                 log.error("Nobody waits for %s, and it failed.", letter.what, exc_info=error)
                 if letter.kept:
                     with suppress(StoreError):

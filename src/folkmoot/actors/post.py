@@ -60,8 +60,8 @@ class Post(ABC):
 
     async def keep(self, letter: Letter) -> bool:
         """Store the letter. Return False if it has been handled before, and so has its receipt."""
-        mark = letter.mark
-        row = await self.letters.send(letter.id, str(letter.to), mark, letter.head(), letter.body.decode(), MAX_WAITING)
+        mark, body = letter.mark, letter.body.decode()
+        row = await self.letters.send(letter.id, str(letter.to), mark, letter.head(), body, MAX_WAITING, letter.afresh)
         if not row:
             raise ActorError(
                 f'"{letter.to}" has {MAX_WAITING:,} messages waiting. Let it catch up, or spread them over more keys.',

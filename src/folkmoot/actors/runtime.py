@@ -176,7 +176,9 @@ class Runtime:
         """
         addresses.check_id(to)
         letter = self._letter(message, to, budget, message_id)
-        letter.answers = answers and dict(answers)
+        if answers is not None:
+            addresses.check_answers(answers)
+            letter.answers = dict(answers)
         if (outer := handling.get()) and outer.in_hand:
             letter.chain = (*outer.chain, outer.to)
             if to in letter.chain:
@@ -224,9 +226,7 @@ class Runtime:
     async def submit(self, type: str, task: Any, *, run_id: str | None = None, budget: Budget | None = None) -> str:
         """Have a worker run the Agent, Chat, Graph or step that is registered as `type`. Return the run's id."""
         addresses.check_type(type)
-        if parent := current.get():
-            if parent.accounts:
-                raise ConfigError("A submitted run would escape the budget of the run that is going. Use runtime.send.")
+        if parent := _unlimited_run():
             run_id = run_id or parent.child(type).context().idempotency_key  # so that a replay submits no second one
         run_id = new_run_id() if run_id is None else run_id
         letter = self._letter(task, ActorId(type, f"run {run_id}"), budget, run_id, is_task=True)
@@ -236,6 +236,8 @@ class Runtime:
     async def resume(self, run_id: str, *, answers: Answers = None, budget: Budget | None = None) -> None:
         """Have a worker carry on a submitted run that has paused or failed."""
         addresses.check_budget(budget)
+        addresses.check_answers(answers)
+        _unlimited_run()
         await submitted.resume(self._opened(), run_id, answers, budget, self.timeout)
 
     async def result(self, run_id: str) -> Result[Any]:
@@ -298,6 +300,12 @@ class Runtime:
         addresses.check_key(topic, "A topic")
         addresses.check_id(ActorId(subscriber) if isinstance(subscriber, str) else subscriber)
         await topics.set_subscribed(self._topics, topic, subscriber, subscribed)
+
+
+def _unlimited_run() -> Scope | None:
+    if (parent := current.get()) and parent.accounts:
+        raise ConfigError("A submitted run would escape the budget of the run that is going. Use runtime.send.")
+    return parent
 
 
 def _step(letter: Letter) -> Scope | None:

@@ -11,7 +11,7 @@ from folkmoot.actors.letter import Letter
 from folkmoot.actors.post import Post
 from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError
-from folkmoot.events import Event, Finished
+from folkmoot.events import Answered, Event, Finished
 from folkmoot.journal.job import check_run_id
 from folkmoot.journal.log import Log
 from folkmoot.journal.questions import check_answers
@@ -32,12 +32,13 @@ async def resume(
 ) -> None:
     letter = await _letter_of(post, run_id)
     if answers:
-        check_answers(await read_run(post.desk.store, run_id), answers)
+        check_answers(log := await read_run(post.desk.store, run_id), answers)
+        # Those of an earlier call may not have reached the journal yet.
+        earlier = {id: answer for id, answer in (letter.answers or {}).items() if not log.find(Answered, id)}
+        letter.answers = earlier | dict(answers)
     if not letter.body:  # it has finished
         return
-    if answers or budget:
-        await post.withdraw(letter)  # a worker that still has it would never see them
-    letter.answers = answers and dict(answers)
+    letter.afresh = bool(answers or budget)  # a worker that still has it would never see them
     letter.budget = Budget(**{**(letter.budget or Budget()).limits(), **(budget or Budget()).limits()})  # type: ignore[arg-type]
     await post.post(letter, timeout)
 

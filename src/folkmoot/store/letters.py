@@ -34,9 +34,12 @@ class Letters:
         self.store = store
 
     async def send(
-        self, id: str, actor: str, mark: str, head: str, body: str, most_waiting: int
+        self, id: str, actor: str, mark: str, head: str, body: str, most_waiting: int, afresh: bool = False
     ) -> tuple[str, bool] | None:
-        """Add a letter, or reopen one that failed. Return its mark and whether it waits, or None if too many do."""
+        """Add a letter, or reopen one that failed. Return its mark and whether it waits, or None if too many do.
+
+        `afresh` also reopens one that still waits, so whoever has taken it can no longer answer it.
+        """
         rows = await self.store.transact(
             Sql(
                 "SELECT 1 WHERE (SELECT count(*) FROM letters WHERE actor = ? AND receipt IS NULL) < ? "
@@ -47,7 +50,8 @@ class Letters:
             Sql(
                 "INSERT INTO letters VALUES (?, ?, ?, ?, ?, 0, NULL, 0, NULL) ON CONFLICT (id) DO UPDATE "
                 f"SET head = excluded.head, attempts = (letters.attempts / {ROUND} + 1) * {ROUND}, "
-                "receipt = NULL, failed = 0, ended = NULL WHERE letters.failed = 1 AND letters.mark = excluded.mark",
+                "receipt = NULL, failed = 0, ended = NULL WHERE letters.mark = excluded.mark "
+                f"AND (letters.failed = 1{' OR letters.receipt IS NULL' if afresh else ''})",
                 [(id, actor, mark, head, body)],
             ),
             Sql("SELECT mark, receipt IS NULL FROM letters WHERE id = ?", [(id,)]),
