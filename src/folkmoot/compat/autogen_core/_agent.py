@@ -111,6 +111,8 @@ class BaseAgent(ABC, Agent):
         skip_class_subscriptions: bool = False,
         skip_direct_message_subscription: bool = False,
     ) -> AgentType:
+        if not isinstance(type, str):
+            raise TypeError(f"register takes the type as text, not {type!r}.")
         cls._add_class_serializers(runtime)
         agent_type = await runtime.register_factory(type=AgentType(type), agent_factory=factory, expected_class=cls)
         for subscription in cls._subscriptions_for(type, skip_class_subscriptions, skip_direct_message_subscription):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import is_dataclass
 from functools import cached_property
 from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 T = TypeVar("T")
 
@@ -35,10 +36,15 @@ class _JsonSerializer(Generic[T]):
         return TypeAdapter(self.cls)
 
     def deserialize(self, payload: bytes) -> T:
-        return self._adapter.validate_json(payload)
+        try:
+            return self._adapter.validate_json(payload)
+        except ValidationError:
+            if not is_dataclass(self.cls):
+                raise
+            return self.cls(**json.loads(payload))  # as in AutoGen, nothing holds a dataclass to its annotations
 
     def serialize(self, message: T) -> bytes:
-        return self._adapter.dump_json(message, by_alias=True)
+        return self._adapter.dump_json(message, by_alias=True, warnings=False)
 
 
 def try_get_known_serializers_for_type(cls: type[Any]) -> list[MessageSerializer[Any]]:

@@ -22,8 +22,8 @@ class Subscription(Protocol):
 
 class _BySource(ABC):
     def __init__(self, topic: str, agent_type: str | AgentType, id: str | None) -> None:
-        self._topic = topic
-        self.agent_type = type_name(agent_type)
+        self._topic_type = topic
+        self.agent_type = self._agent_type = type_name(agent_type)
         self.id = id or str(uuid.uuid4())
 
     @abstractmethod
@@ -31,14 +31,14 @@ class _BySource(ABC):
 
     def map_to_agent(self, topic_id: TopicId) -> AgentId:
         if not self.is_match(topic_id):
-            raise CantHandleException(f'A subscription to "{self._topic}" does not cover the topic {topic_id}.')
+            raise CantHandleException(f'A subscription to "{self._topic_type}" does not cover the topic {topic_id}.')
         return AgentId(self.agent_type, topic_id.source)
 
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, _BySource)
             and isinstance(self, TypeSubscription) == isinstance(other, TypeSubscription)
-            and (self.id == other.id or (self._topic, self.agent_type) == (other._topic, other.agent_type))
+            and (self.id == other.id or (self._topic_type, self.agent_type) == (other._topic_type, other.agent_type))
         )
 
 

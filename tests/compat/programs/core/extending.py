@@ -4,7 +4,17 @@ import asyncio
 from functools import partial
 from typing import Annotated
 
-from autogen_core import AgentId, CancellationToken, MessageContext, RoutedAgent, message_handler
+from autogen_core import (
+    AgentId,
+    AgentType,
+    CancellationToken,
+    MessageContext,
+    RoutedAgent,
+    TopicId,
+    TypeSubscription,
+    message_handler,
+    try_get_known_serializers_for_type,
+)
 from autogen_core.models import UserMessage
 from autogen_core.tool_agent import ToolAgent
 from autogen_core.tools import FunctionTool
@@ -32,6 +42,11 @@ class Broker(RoutedAgent):
         return self._topic_types[0]
 
 
+class OneDesk(TypeSubscription):
+    def map_to_agent(self, topic_id):
+        return AgentId(self._agent_type, self._topic_type)
+
+
 async def listing(self, message: Text, ctx: MessageContext) -> list[str]:
     return []
 
@@ -47,6 +62,10 @@ async def main():
     async with running() as runtime:
         await Broker.register(runtime, "broker", lambda: Broker("Deals."))
         await outcome("class attributes", runtime.send_message(Text("?"), AgentId("broker", "default")))
+        await outcome("a type that is not text", Broker.register(runtime, AgentType("other"), Broker))
+    await outcome("a subscription's subclass", lambda: OneDesk("news", "desk").map_to_agent(TopicId("news", "a")))
+    (wire,) = try_get_known_serializers_for_type(Text)
+    await outcome("a field that belies its annotation", lambda: wire.deserialize(wire.serialize(Text(None))))
 
     client = OpenAIChatCompletionClient.create_from_config(model("m", "Fine."))
 
