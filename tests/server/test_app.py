@@ -12,7 +12,8 @@ import pytest
 from fastapi import FastAPI
 
 from folkmoot import Agent, Budget, Chat, ConfigError, Context, Model, prune, step
-from folkmoot.server import create_app
+from folkmoot.errors import StoreError
+from folkmoot.server import create_app, runner
 from folkmoot.testing import ScriptedModel
 from tests.server.serving import Paced, hosted, pair, team_file, texts
 from tests.support.programs import running, wait_until
@@ -172,6 +173,24 @@ def test_only_the_server_s_own_crashed_runs_are_picked_up(store, scripted_server
         assert (client.run("foreign")["status"], client.run(cancelled)["status"]) == ("crashed", "cancelled")
         client.post("api/runs/foreign/resume")
         client.wait_for("foreign", "max_turns")
+
+
+def test_a_run_is_still_picked_up_if_the_store_fails_at_the_first_try(store, monkeypatch):
+    model = Paced(allowed=0)
+    with hosted(create_app([pair(model)], store=store)) as client:
+        run_id = client.start()
+    model.allowed = 99
+    read_run = runner.read_run
+
+    async def fail_once(*_):
+        monkeypatch.setattr(runner, "read_run", read_run)
+        raise StoreError("The store is restarting.")
+
+    monkeypatch.setattr(runner, "read_run", fail_once)
+    monkeypatch.setattr(runner, "SEARCH_SECONDS", 0.05)
+
+    with hosted(create_app([pair(model)], store=store)) as client:
+        client.wait_for(run_id, "max_turns")
 
 
 def test_the_app_works_mounted_in_another_and_picks_up_there_too(store):

@@ -97,6 +97,15 @@ def test_a_bad_address_gets_a_4xx(shared, path, status):
     assert shared.get(path).status_code == status
 
 
+def test_json_that_is_sent_as_a_form_is_refused_with_the_header_to_add(shared):
+    as_curl_sends_it = {"Content-Type": "application/x-www-form-urlencoded"}
+
+    response = shared.post("api/runs", content='{"task": "Go."}', headers=as_curl_sends_it)
+
+    assert response.status_code == 422
+    assert "Content-Type: application/json" in response.json()["detail"]
+
+
 def test_a_body_over_16_mb_is_refused_before_it_is_sent(shared):
     with socket.create_connection(("127.0.0.1", shared.base_url.port), timeout=60) as connection:
         connection.sendall(

@@ -10,6 +10,7 @@ from fastapi import FastAPI
 from playwright.sync_api import expect, sync_playwright
 
 from folkmoot import Agent, Budget, Chat, Human, tool
+from folkmoot.models import Reply, ToolCall
 from folkmoot.server import create_app
 from folkmoot.testing import ScriptedModel, call
 from tests.server.hostile import hostile_chat, markdown, markup
@@ -105,6 +106,63 @@ def test_a_tool_is_approved_and_a_pause_is_answered(serve, page):
     expect(page.get_by_text("paid", exact=True)).to_be_hidden()
     page.locator(".fold > summary").first.click()
     expect(page.get_by_text("paid", exact=True)).to_be_visible()
+
+
+def payer(*payees):
+    """Asks for approval to pay all of them at once."""
+
+    @tool(needs_approval=True)
+    def pay(to: str) -> str:
+        return "paid"
+
+    calls = tuple(ToolCall(str(number), "pay", f'{{"to": "{to}"}}') for number, to in enumerate(payees))
+    return Agent("ann", ScriptedModel([Reply("", tool_calls=calls), "Done."]), tools=[pay])
+
+
+def test_a_double_click_does_not_approve_the_call_that_comes_next(serve, page):
+    client = serve(payer("bob", "eve"))
+    open_run(page, client, run_id := client.start())
+
+    page.get_by_role("button", name="Approve").first.click()
+    expect(page.locator(".card")).to_have_count(1)
+    page.get_by_role("button", name="Approve").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    page.evaluate("document.querySelector('.card')?.requestSubmit()")  # declines, unless it is too late
+
+    expect(status(page)).to_have_text("done")
+    assert [event["answer"] for event in client.events(run_id) if "answer" in event] == ["yes", "no"]
+
+
+def test_what_is_typed_for_one_question_outlasts_the_answer_to_another(serve, page):
+    client = serve(payer("bob", "eve"))
+    open_run(page, client, client.start())
+
+    page.locator(".card", has_text="eve").get_by_role("textbox").fill("Not her.")
+    page.locator(".card", has_text="bob").get_by_role("button", name="Approve").click()
+
+    expect(page.locator(".card")).to_have_count(1)
+    assert page.locator(".card textarea").input_value() == "Not her."
+
+
+def test_a_model_cannot_reorder_the_text_of_what_is_to_be_approved(serve, page):
+    client = serve(payer("\u202ebob"))
+    open_run(page, client, client.start())
+
+    assert r'"\u202ebob"' in page.locator(".asked").inner_text()
+
+
+def test_why_a_speaker_was_picked_is_not_cut_short(serve, page):
+    def policy(*_):
+        return "ann"
+
+    policy.__name__ = policy.__qualname__ = "a long reason " * 12
+    client = serve(pair(turns=1, speaker=policy))
+    client.wait_for(run_id := client.start(), "max_turns")
+    open_run(page, client, run_id)
+
+    expect(page.locator(".why")).to_contain_text(policy.__name__.strip())
+    assert page.locator(".why").evaluate("why => why.scrollWidth <= why.clientWidth")
 
 
 def test_a_tool_that_was_cut_off_runs_again_only_when_a_person_says_so(serve, page):

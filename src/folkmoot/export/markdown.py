@@ -68,7 +68,7 @@ def _outcome(outline: Outline) -> Iterator[str]:
     for question in outline.log.result().pending:
         yield f"**Waiting for:** {_inline(question.prompt)}"
     if agreement := latest_agreement(outline):
-        yield f"**Agreed:** {_inline(', '.join(agreement.agreed))}"
+        yield f"**Agreed:** {_inline(', '.join(agreement.agreed) or 'nobody')}"
         for name, objection in agreement.objections.items():
             yield from (f"**Open objection:** {_inline(name)}", _prose(objection))
 

@@ -75,7 +75,7 @@ def _agreement(outline: Outline) -> Html:
     return join(
         tag("p", tag("b", "Reached" if agreement.reached else "Not reached")),
         tag("h4", "In favour"),
-        tag("p", map(member, agreement.agreed)),
+        tag("p", [*map(member, agreement.agreed)] or "Nobody"),
         tag("h4", "Agreed answer" if agreement.reached else "Leading proposal"),
         tag("div.quote", prose(clip(words.pretty(agreement.answer), 600))),
         objections and [tag("h4", "Open objections"), tag("ul.objections", objections)],

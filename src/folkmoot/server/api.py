@@ -12,9 +12,10 @@ from fastapi.sse import EventSourceResponse
 
 from folkmoot.export import as_html, as_markdown
 from folkmoot.journal import lease
-from folkmoot.journal.launch import UNFINISHED, new_run_id
+from folkmoot.journal.job import new_run_id
 from folkmoot.journal.questions import check_answers
 from folkmoot.journal.runs import fork_run
+from folkmoot.result import UNFINISHED
 from folkmoot.server import shapes
 from folkmoot.server.data import listed, result_data, to_json
 from folkmoot.server.runner import Runner

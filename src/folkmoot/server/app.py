@@ -98,5 +98,7 @@ async def _our_error(_: Request, error: FolkmootError) -> Response:
 
 async def _malformed(_: Request, error: RequestValidationError) -> Response:
     """One sentence like every other error, and without FastAPI's echo of the input, which may be megabytes."""
+    if isinstance(error.body, bytes):  # as `curl -d` sends it
+        return JSONResponse({"detail": "Send the body as JSON, with the header Content-Type: application/json."}, 422)
     problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()[:10])
     return JSONResponse({"detail": clip(encodable("; ".join(problems)), 2000)}, 422)

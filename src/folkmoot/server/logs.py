@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 from fastapi import HTTPException
 
 from folkmoot.journal import lease
-from folkmoot.journal.launch import check_run_id
+from folkmoot.journal.job import check_run_id
 from folkmoot.journal.log import Log
 from folkmoot.store import RunInfo, Store
 

@@ -19,7 +19,8 @@ from folkmoot.budget import Budget
 from folkmoot.errors import FolkmootError, RunLocked, StoreError
 from folkmoot.events import CallEnded, CallStarted, Event, RunEnded, RunStarted, Token
 from folkmoot.journal import lease
-from folkmoot.journal.launch import Job, Options, launch
+from folkmoot.journal.job import Job, Options
+from folkmoot.journal.launch import launch
 from folkmoot.journal.log import Log
 from folkmoot.journal.runs import read_run
 from folkmoot.journal.scope import Scope
@@ -167,8 +168,7 @@ class Runner:
             try:
                 for info in await self._crashed():
                     if (info.id, info.fence) not in passed_over and len(self.active) < self._max_runs:
-                        await self._pick_up(info)
-                        passed_over.add((info.id, info.fence))
+                        await self._pick_up(info, passed_over)
             except StoreError as error:
                 _log.warning("Can't look for runs to pick up: %s", error)
             await asyncio.sleep(SEARCH_SECONDS)
@@ -179,7 +179,7 @@ class Runner:
             found += page
         return [info for info in reversed(found) if not info.cancel and lease.as_seen(info).status == "crashed"]
 
-    async def _pick_up(self, info: RunInfo) -> None:
+    async def _pick_up(self, info: RunInfo, passed_over: set[tuple[str, int]]) -> None:
         try:
             log = await read_run(self.store, info.id)
             started = log.find(RunStarted, "")
@@ -189,3 +189,6 @@ class Runner:
             pass  # another server was quicker
         except (FolkmootError, HTTPException) as error:
             _log.warning("Can't pick up the run %r: %s", info.id, error)
+            if isinstance(error, StoreError):
+                return  # the next search tries it again
+        passed_over.add((info.id, info.fence))

@@ -8,7 +8,12 @@ const UNITS = { usd: "dollars", tokens: "tokens", requests: "requests", tool_cal
 const button = (label, value = "") => element("button", { value }, label);
 const primary = (label, value = "") => element("button.primary", { value }, label);
 
-export function nextSteps(id, { status, next }, onSent) {
+// These would let a model's arguments read as something other than what they are.
+const REORDERING = /[\u202a-\u202e\u2066-\u2069]/g;
+const spelled = (text) => text.replace(REORDERING, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
+
+// `cards` keeps each question's form, and so what is typed in it, while the run moves on with other answers.
+export function nextSteps(id, { status, next }, cards, onSent) {
   function form(title, fields, buttons, action, body) {
     const made = element("form.card", {}, element("h2", {}, title), ...fields, element("p.problem", { role: "alert" }));
     made.append(element("div.buttons", {}, ...buttons));
@@ -16,16 +21,21 @@ export function nextSteps(id, { status, next }, onSent) {
     return made;
   }
 
+  function card(question) {
+    if (!cards.has(question.id)) cards.set(question.id, answer(question, form));
+    return cards.get(question.id);
+  }
+
   if (!next) return [];
   if (!next.served) return [elsewhere(id, next)];
   if (next.limit) return [raiseBudget(next.limit, form)];
-  if (status === "waiting" && next.questions.length) return next.questions.map((question) => answer(question, form));
+  if (status === "waiting" && next.questions.length) return next.questions.map(card);
   const [title, label] = status === "ready" ? ["Only new turns are paid for", "Run this fork"] : ["Finished calls are not repeated", "Resume"];
   return [form(title, [], [primary(label)], "resume", () => ({}))];
 }
 
 function answer({ id, kind, about, prompt, options }, form) {
-  const asked = element("p.asked", { dir: "auto" }, prompt);
+  const asked = element("p.asked", { dir: "auto" }, kind === "message" ? prompt : spelled(prompt));
   const box = (label, required) => element("textarea", { rows: 2, dir: "auto", ariaLabel: label, placeholder: label, required });
   const ask = (title, fields, buttons, read) => form(title, fields, buttons, "answer", (pressed) => ({ answers: { [id]: read(pressed) } }));
 

@@ -10,9 +10,17 @@ import { setUpTabs } from "./tabs.js";
 
 const NEAR_END_PX = 80;
 
+// By the second click of a double click, the button under the pointer may be the next question's, or the copy's.
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.matches(".card button, button.fork")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 export function showRun(id, signal) {
   const view = $("#run-template").content.firstElementChild.cloneNode(true);
   const [header, scroller, blocks, earlier] = ["header", ".transcript", ".blocks", ".earlier"].map((part) => $(part, view));
+  const cards = new Map();
   let seq = 0;
   let since = 0;
   let shownNext;
@@ -43,7 +51,7 @@ export function showRun(id, signal) {
     if (!state.panels) return;
     for (const [name, html] of Object.entries(state.panels)) fill($(`[data-panel=${name}]`, view), html);
     const next = JSON.stringify([state.next, state.next && [state.status, seq]]);
-    if (next !== shownNext) $(".next", view).replaceChildren(...nextSteps(id, state, wake)); // else keep what is typed
+    if (next !== shownNext) $(".next", view).replaceChildren(...nextSteps(id, state, cards, wake)); // else keep what is typed
     shownNext = next;
   }
 
@@ -58,6 +66,7 @@ export function showRun(id, signal) {
 
   const wake = follow(id, update, fail, signal);
 
+  view.addEventListener("click", ignoreSecondClick, { capture: true });
   setUpTabs(view, () => attempt(header, updateTimeline));
   for (const link of $$("[data-export]", view)) link.href = runPath(id) + link.dataset.export;
   $(".menu div", view).onclick = () => $(".menu", view).removeAttribute("open");
