@@ -39,6 +39,11 @@ class Budget:
         return {name: limit for name, limit in asdict(self).items() if limit is not None}
 
 
+def check_budget(budget: object) -> None:
+    if budget is not None and not isinstance(budget, Budget):
+        raise ConfigError(f"budget must be a Budget, such as Budget(usd=0.05), not {budget!r}.")
+
+
 class Account:
     """One budget in use. `owner` is what it was given to, at `step`."""
 

@@ -2,9 +2,11 @@ import asyncio
 import itertools
 import json
 import random
+import sqlite3
 import subprocess
 import time
 import uuid
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -425,6 +427,20 @@ async def test_a_changed_prompt_names_the_step_and_the_fork_that_it_offers_works
 
     result = await changed.run("Go.", store=run["store"], run_id=folkmoot.fork(**run, at=1))
     assert (len(order(result)), result.usage.requests, len(a.model.requests)) == (4, 3, 1)
+
+
+async def test_a_refused_resume_leaves_a_fork_ready_and_marks_a_crashed_run_failed(run):
+    await agent("a").run("One.", **run)
+    fork = folkmoot.fork(**run, at=0)
+    with closing(sqlite3.connect(run["store"], isolation_level=None)) as db:
+        db.execute("DELETE FROM entries WHERE kind = 'end'")
+
+    for run_id in ("r", fork):
+        with pytest.raises(ReplayMismatch):
+            await agent("a").run("Two.", store=run["store"], run_id=run_id)
+
+    async with open_store(run["store"]) as store:
+        assert [one.status for one in await store.runs()] == ["ready", "failed"]
 
 
 def test_another_task_under_the_same_id_is_refused(run):

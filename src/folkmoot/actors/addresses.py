@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from folkmoot.actors.letter import ActorId
-from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError
 
 MAX_KEY_LENGTH = 500
@@ -39,11 +38,6 @@ def check_seconds(name: str, value: object) -> None:
         isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < math.inf
     ):
         raise ConfigError(f"{name} must be a number of seconds above zero, or None, not {value!r}.")
-
-
-def check_budget(budget: object) -> None:
-    if budget is not None and not isinstance(budget, Budget):
-        raise ConfigError(f"budget must be a Budget, such as Budget(usd=0.05), not {budget!r}.")
 
 
 def check_answers(answers: object) -> None:

@@ -20,7 +20,7 @@ from folkmoot.actors.local import LocalPost
 from folkmoot.actors.post import Post
 from folkmoot.actors.residents import ActorType, Factory
 from folkmoot.agent.member import Member
-from folkmoot.budget import Budget
+from folkmoot.budget import Budget, check_budget
 from folkmoot.errors import ConfigError, require_count
 from folkmoot.events import Event
 from folkmoot.journal.job import check_run_id, new_run_id
@@ -235,7 +235,7 @@ class Runtime:
 
     async def resume(self, run_id: str, *, answers: Answers = None, budget: Budget | None = None) -> None:
         """Have a worker carry on a submitted run that has paused or failed."""
-        addresses.check_budget(budget)
+        check_budget(budget)
         addresses.check_answers(answers)
         _unlimited_run()
         await submitted.resume(self._opened(), run_id, answers, budget, self.timeout)
@@ -258,7 +258,7 @@ class Runtime:
         self, message: Any, to: ActorId, budget: Budget | None, id: str | None, is_task: bool = False
     ) -> Letter:
         self._opened()
-        addresses.check_budget(budget)
+        check_budget(budget)
         if id is not None:
             check_run_id(id)
         letter = Letter.of(message, to, self.max_message_bytes, is_task)

@@ -148,8 +148,9 @@ class _Call:
         output = asked or adapter.default_output_tokens
         bound = self.prompt.bound(model, self.scope.journal.token_counts).total
 
+        price = model.price_at(bound)
+
         def worst(output: int) -> Usage:
-            price = model.price_at(bound)
             return spend(Tokens(bound, output), price.at_most(bound, output) if price else None)
 
         def shortage(output: int) -> BudgetExceeded | None:
@@ -160,6 +161,7 @@ class _Call:
         if squeezed:
             if squeezed.limit in ("tokens", "usd"):
                 bound = await count_tokens(self.scope, model, self.prompt) or bound
+                price = model.price_at(bound)
             await wait_for_room(accounts, worst(output))
             squeezed = shortage(output)
         if squeezed:

@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
-from folkmoot.budget import Budget
+from folkmoot.budget import check_budget
 from folkmoot.errors import (
     ConfigError,
     FolkmootError,
@@ -15,21 +15,20 @@ from folkmoot.errors import (
     RunLocked,
     StoreError,
 )
-from folkmoot.events import Caught, RunStarted
+from folkmoot.events import Caught, Forked, RunStarted
 from folkmoot.journal import lease
 from folkmoot.journal.faults import causes
 from folkmoot.journal.gate import check_model
 from folkmoot.journal.job import (
-    MAX_DEPTH as MAX_DEPTH,
-    Job as Job,
-    Options as Options,
-    check_run_id as check_run_id,
-    new_run_id as new_run_id,
+    Job,
+    Options,
+    check_run_id,
+    new_run_id,
 )
 from folkmoot.journal.perform import Cancelled, perform
 from folkmoot.journal.scope import Scope, current
 from folkmoot.journal.writer import Journal
-from folkmoot.result import UNFINISHED as UNFINISHED, Result
+from folkmoot.result import UNFINISHED, Result
 from folkmoot.store import memory_store, open_store
 from folkmoot.usage import Usage
 
@@ -38,8 +37,7 @@ RUNS_KEPT_IN_MEMORY = 1000
 
 def launch(job: Job, options: Options) -> Coroutine[Any, Any, Result[Any]]:
     """Not async itself, so that a nested job takes its id when it is called, whenever it is then scheduled."""
-    if options.budget is not None and not isinstance(options.budget, Budget):
-        raise ConfigError(f"budget must be a Budget, such as Budget(usd=0.05), not {options.budget!r}.")
+    check_budget(options.budget)
     if options.run_id is not None:
         check_run_id(options.run_id)
     if parent := current.get():
@@ -80,7 +78,10 @@ async def _start(job: Job, options: Options) -> Result[Any]:
         status = "failed"
         try:
             await journal.refresh()
-            status = journal.ended.reason if journal.ended else "ready"
+            if journal.ended:  # what it stays, should this attempt be refused
+                status = journal.ended.reason
+            elif journal.events and isinstance(journal.events[-1], Forked):
+                status = "ready"
             return await _attempt(job, options, journal)
         finally:
             if journal.is_saved and journal.ended:

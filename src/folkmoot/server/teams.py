@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from folkmoot.budget import Budget
+from folkmoot.budget import Budget, check_budget
 from folkmoot.errors import ConfigError, suggest
 from folkmoot.events import RunStarted
 from folkmoot.journal.runnable import Runnable
@@ -28,8 +28,7 @@ class Teams:
     def __init__(self, given: GivenTeams, budget: Budget) -> None:
         if isinstance(given, str) or not isinstance(given, Sequence | Mapping):
             raise ConfigError("teams is a list, or a mapping from names, of agents, chats, graphs or team files.")
-        if not isinstance(budget, Budget):
-            raise ConfigError(f"budget must be a Budget, such as Budget(usd=0.05), not {budget!r}.")
+        check_budget(budget)
         self.by_name: dict[str, Team] = {}
         for name, one in given.items() if isinstance(given, Mapping) else (("", one) for one in given):
             team = _loaded(one)

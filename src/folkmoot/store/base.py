@@ -204,15 +204,20 @@ class Store(ABC):
 
     async def save(self, records: Mapping[str, tuple[int, str]]) -> bool:
         """Write all of the records, or none if any is no longer at the version given with it."""
-        upsert = (
-            "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE "
-            "SET version = excluded.version, value = excluded.value WHERE records.version = ? RETURNING 1"
-        )
-        writes = [Sql(upsert, [(key, at + 1, value, at)], guard=True) for key, (at, value) in sorted(records.items())]
+        writes = [save_record(key, *record) for key, record in sorted(records.items())]
         return await self.transact(*writes) is not None
 
     def _fenced(self, run: RunInfo) -> Sql:
         return Sql(f"SELECT 1 FROM runs WHERE id = ? AND fence = ?{self.row_lock}", [(run.id, run.fence)], guard=True)
+
+
+def save_record(key: str, version: int, value: str) -> Sql:
+    """A write that fails its transaction unless the record is still at `version`."""
+    upsert = (
+        "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE "
+        "SET version = excluded.version, value = excluded.value WHERE records.version = ? RETURNING 1"
+    )
+    return Sql(upsert, [(key, version + 1, value, version)], guard=True)
 
 
 def _column(text: str) -> str:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from folkmoot.store.base import Sql, Store
+from folkmoot.store.base import Sql, Store, save_record
 
 # Each time that a failed letter is sent again, `attempts` jumps to the next multiple of this. So it never falls, and
 # its remainder counts the deliveries since.
@@ -97,12 +97,7 @@ class Letters:
             )
         ]
         if state:
-            key, version, value = state
-            upsert = (
-                "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE "
-                "SET version = excluded.version, value = excluded.value WHERE records.version = ? RETURNING 1"
-            )
-            writes.append(Sql(upsert, [(key, version + 1, value, version)], guard=True))
+            writes.append(save_record(*state))
         return await self.store.transact(*writes) is not None
 
     async def withdraw(self, id: str, receipt: str) -> int | None:
