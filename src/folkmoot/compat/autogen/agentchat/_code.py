@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from folkmoot.code.workspace import Workspace
-from folkmoot.compat.aliases import refuse_arguments, unsupported
+from folkmoot.compat.aliases import refuse_arguments, unsupported, warn
 from folkmoot.compat.autogen._modes import Mode, twins
 from folkmoot.compat.autogen._transcript import show_event
 from folkmoot.compat.autogen.agentchat._messaging import Messaging, Verdict
@@ -62,9 +62,10 @@ class CodeRunning(Messaging):
         folder, wanted = workspace.root, decide_use_docker(use_docker)
         if wanted is False:
             return workspace, Host(folder)
-        image = (
-            wanted[0] if wanted and isinstance(wanted, list) else wanted if isinstance(wanted, str) else DEFAULT_IMAGE
-        )
+        images = wanted if isinstance(wanted, list) else [wanted] if isinstance(wanted, str) else []
+        image, *others = images or [DEFAULT_IMAGE]
+        if others:
+            warn(f'Only the first image in use_docker is tried, "{image}". Name the one that you want.')
         if (folder, image) not in self._isolated_places:
             self._isolated_places[folder, image] = Isolated(folder, lambda: Container(folder, image))
         return workspace, self._isolated_places[folder, image]
