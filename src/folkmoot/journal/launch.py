@@ -77,7 +77,8 @@ async def _start(job: Job, options: Options) -> Result[Any]:
         journal = Journal(store, info, options.ask)
         status = "failed"
         try:
-            await journal.refresh()
+            if info.fence > 1:  # or else it is new
+                await journal.refresh()
             if journal.ended:  # what it stays, should this attempt be refused
                 status = journal.ended.reason
             elif journal.events and isinstance(journal.events[-1], Forked):

@@ -1,6 +1,6 @@
 """Sending through the OpenAI and Anthropic SDKs, which share one design.
 
-Their typed methods cost more CPU than the rest of a turn, so a finished body goes through their low-level `post`.
+Their typed methods cost more CPU than the rest of a turn, so a finished body goes through their low-level `request`.
 """
 
 from __future__ import annotations
@@ -18,6 +18,12 @@ from folkmoot.models.formats import Json
 from folkmoot.models.remote import Remote, ssl_context
 
 _load = cache(import_module)
+
+
+@cache
+def _blank_post(package: str) -> Any:
+    """What `post` would build for each call, deep-copying every default."""
+    return _load(f"{package}._models").FinalRequestOptions.construct(method="post", url="")
 
 
 class SdkAdapter(Remote):
@@ -47,7 +53,9 @@ class SdkAdapter(Remote):
             http = sdk.DefaultAioHttpClient(verify=ssl_context(), limits=limits, follow_redirects=False)
             # Given no key at all, the SDK would look for one in the environment.
             options = {"api_key": self.key or "none", "base_url": self.url, "max_retries": 0, "http_client": http}
-            return self.make_client(sdk, timeout=httpx.Timeout(None, connect=30), **options)
+            client = self.make_client(sdk, timeout=httpx.Timeout(None, connect=30), **options)
+            client.platform_headers = dict  # six headers about this machine, which httpx would copy four times a call
+            return client
 
         return await per_loop(
             (self.package, self.service, self.url, self.key, idle), make, lambda client: client.close()
@@ -57,13 +65,14 @@ class SdkAdapter(Remote):
         sdk, httpx, client = _load(self.package), _load("httpx2"), await self._client(stream)
         headers = ({} if self.key else {"Authorization": sdk.omit}) | self.model.extra_headers
         url = f"{self.url}/{path or self.path}"  # whole, or the SDK parses it three times over
-        call = {"content": _load("pydantic_core").to_json(body), "options": {"headers": headers}}
+        content = _load("pydantic_core").to_json(body)
+        call = _blank_post(self.package).model_copy(update={"url": url, "content": content, "headers": headers})
         try:
             with reading_reply():
                 if not stream:
-                    yield json.loads((await client.post(url, cast_to=httpx.Response, **call)).content)
+                    yield json.loads((await client.request(httpx.Response, call)).content)
                     return
-                response = await client.post(url, cast_to=httpx.Response, stream=True, **call)
+                response = await client.request(httpx.Response, call, stream=True)
                 async with aclosing(response):
                     if "json" in response.headers.get("content-type", ""):
                         yield json.loads(await response.aread())  # an error, or a server that doesn't stream
