@@ -62,7 +62,7 @@ class CodeRunning(Messaging):
         folder, wanted = workspace.root, decide_use_docker(use_docker)
         if wanted is False:
             return workspace, Host(folder)
-        images = wanted if isinstance(wanted, list) else [wanted] if isinstance(wanted, str) else []
+        images: list[str] = wanted if isinstance(wanted, list) else [wanted] if isinstance(wanted, str) else []
         image, *others = images or [DEFAULT_IMAGE]
         if others:
             warn(f'Only the first image in use_docker is tried, "{image}". Name the one that you want.')
