@@ -413,3 +413,31 @@ async def test_a_secret_is_refused_and_not_delivered_as_its_mask(start):
     with pytest.raises(ActorError, match="a secret"):
         await runtime.send(Login(SecretStr("hunter2")), ALICE)
     assert await runtime.send("**********", ALICE) == "**********"
+
+
+async def test_answers_given_at_the_same_moment_all_count(start, monkeypatch):
+    refunds = []
+
+    @tool(needs_approval=True, retry_safe=True)
+    def refund(order: int) -> None:
+        refunds.append(order)
+
+    model = ScriptedModel(lambda r: "Done." if len(r.items) > 1 else [call("refund", order=n) for n in range(3)])
+    runtime = await start(clerk=Agent("clerk", model, tools=[refund]))
+    run_id = await runtime.submit("clerk", "Refund all.")
+    with pytest.raises(InputNeeded) as paused:
+        await runtime.result(run_id)
+    post, readers, all_have_read = runtime._post.post, [], asyncio.Event()
+
+    async def together(*args):
+        readers.append(1)
+        if len(readers) == 3:
+            all_have_read.set()
+        await all_have_read.wait()
+        await post(*args)
+
+    monkeypatch.setattr(runtime._post, "post", together)
+    await asyncio.gather(*(runtime.resume(run_id, answers={one.id: True}) for one in paused.value.result.pending))
+
+    assert (await runtime.result(run_id)).output == "Done."
+    assert set(refunds) == {0, 1, 2}

@@ -73,7 +73,7 @@ class Letter:
     trace: Mapping[str, str] | None = None
     attempt: int = 0
     in_hand: bool = False
-    afresh: bool = False  # it replaces one that waits under its id
+    replaces: str = ""  # the head of the stored letter that this is an amended copy of
 
     @classmethod
     def of(cls, message: object, to: ActorId, max_bytes: int, is_task: bool) -> Letter:

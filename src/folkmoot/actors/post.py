@@ -19,6 +19,10 @@ KEEP_RECEIPTS_SECONDS = 7 * 24 * 3600
 _POLL_SECONDS = (0.003, 0.2)
 
 
+class Outdated(Exception):
+    """The letter that was to be replaced has changed since it was read."""
+
+
 class Post(ABC):
     is_remote: bool
 
@@ -60,16 +64,19 @@ class Post(ABC):
 
     async def keep(self, letter: Letter) -> bool:
         """Store the letter. Return False if it has been handled before, and so has its receipt."""
-        mark, body = letter.mark, letter.body.decode()
-        row = await self.letters.send(letter.id, str(letter.to), mark, letter.head(), body, MAX_WAITING, letter.afresh)
+        mark, head, body = letter.mark, letter.head(), letter.body.decode()
+        row = await self.letters.send(letter.id, str(letter.to), mark, head, body, MAX_WAITING, letter.replaces)
         if not row:
             raise ActorError(
                 f'"{letter.to}" has {MAX_WAITING:,} messages waiting. Let it catch up, or spread them over more keys.',
                 "mailbox-full",
             )
-        if row[0] != mark:
+        stored_mark, stored_head, waits = row
+        if stored_mark != mark:
             raise ConfigError(f'The id "{letter.id}" has been used for another message, task or actor. Use a new one.')
-        return row[1]
+        if letter.replaces and stored_head != head:
+            raise Outdated
+        return waits
 
     async def withdraw(self, letter: Letter) -> int | None:
         """Return how often it had been delivered, or None if it has its receipt already."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from folkmoot.actors.journaled import attach_result
 from folkmoot.actors.letter import Letter
-from folkmoot.actors.post import Post
+from folkmoot.actors.post import Outdated, Post
 from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError
 from folkmoot.events import Answered, Event, Finished
@@ -17,20 +17,21 @@ from folkmoot.journal.log import Log
 from folkmoot.journal.questions import check_answers
 from folkmoot.journal.runs import read_run
 from folkmoot.result import Result
+from folkmoot.store.letters import StoredLetter
 
 
-async def _letter_of(post: Post, run_id: str) -> Letter:
+async def _letter_of(post: Post, run_id: str) -> StoredLetter:
     check_run_id(run_id)
     stored = await post.letters.find(run_id)
-    if not stored or (letter := Letter.read(run_id, stored)).kinds:
+    if not stored or Letter.read(run_id, stored).kinds:
         raise ConfigError(f'No run "{run_id}" was submitted to {post.desk.store}, or it ended over a week ago.')
-    return letter
+    return stored
 
 
 async def resume(
     post: Post, run_id: str, answers: Mapping[str, str | bool] | None, budget: Budget | None, timeout: float | None
 ) -> None:
-    letter = await _letter_of(post, run_id)
+    letter = Letter.read(run_id, stored := await _letter_of(post, run_id))
     if answers:
         check_answers(log := await read_run(post.desk.store, run_id), answers)
         # Those of an earlier call may not have reached the journal yet.
@@ -38,9 +39,13 @@ async def resume(
         letter.answers = earlier | dict(answers)
     if not letter.body:  # it has finished
         return
-    letter.afresh = bool(answers or budget)  # a worker that still has it would never see them
+    if answers or budget:  # a worker that still has it would never see them
+        letter.replaces = stored.head
     letter.budget = Budget(**{**(letter.budget or Budget()).limits(), **(budget or Budget()).limits()})  # type: ignore[arg-type]
-    await post.post(letter, timeout)
+    try:
+        await post.post(letter, timeout)
+    except Outdated:  # someone else answered at the same moment, and theirs must count too
+        await resume(post, run_id, answers, budget, timeout)
 
 
 async def result(post: Post, run_id: str) -> Result[Any]:

@@ -34,12 +34,16 @@ class Letters:
         self.store = store
 
     async def send(
-        self, id: str, actor: str, mark: str, head: str, body: str, most_waiting: int, afresh: bool = False
-    ) -> tuple[str, bool] | None:
-        """Add a letter, or reopen one that failed. Return its mark and whether it waits, or None if too many do.
+        self, id: str, actor: str, mark: str, head: str, body: str, most_waiting: int, replaces: str = ""
+    ) -> tuple[str, str, bool] | None:
+        """Add a letter, or reopen one that failed. Return its mark, its head and whether it waits; None if too many do.
 
-        `afresh` also reopens one that still waits, so whoever has taken it can no longer answer it.
+        Given the head that it `replaces`, it is reopened only while it has that head, but even if it still waits. So
+        whoever has taken it can no longer answer it.
         """
+        may_reopen = "letters.failed = 1"
+        if replaces:
+            may_reopen = f"letters.head = ? AND ({may_reopen} OR letters.receipt IS NULL)"
         rows = await self.store.transact(
             Sql(
                 "SELECT 1 WHERE (SELECT count(*) FROM letters WHERE actor = ? AND receipt IS NULL) < ? "
@@ -50,13 +54,12 @@ class Letters:
             Sql(
                 "INSERT INTO letters VALUES (?, ?, ?, ?, ?, 0, NULL, 0, NULL) ON CONFLICT (id) DO UPDATE "
                 f"SET head = excluded.head, attempts = (letters.attempts / {ROUND} + 1) * {ROUND}, "
-                "receipt = NULL, failed = 0, ended = NULL WHERE letters.mark = excluded.mark "
-                f"AND (letters.failed = 1{' OR letters.receipt IS NULL' if afresh else ''})",
-                [(id, actor, mark, head, body)],
+                f"receipt = NULL, failed = 0, ended = NULL WHERE letters.mark = excluded.mark AND {may_reopen}",
+                [(id, actor, mark, head, body, *filter(None, [replaces]))],
             ),
-            Sql("SELECT mark, receipt IS NULL FROM letters WHERE id = ?", [(id,)]),
+            Sql("SELECT mark, head, receipt IS NULL FROM letters WHERE id = ?", [(id,)]),
         )
-        return (rows[0][0], bool(rows[0][1])) if rows else None
+        return (rows[0][0], rows[0][1], bool(rows[0][2])) if rows else None
 
     async def find(self, id: str) -> StoredLetter | None:
         rows = await self.store.transact(Sql(f"SELECT {_COLUMNS} FROM letters WHERE id = ?", [(id,)]), write=False)
