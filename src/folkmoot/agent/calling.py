@@ -1,8 +1,4 @@
-"""Running the tool calls of one reply, in parallel and through the journal.
-
-A call records that it started, and then that it ended. One found started and not ended may or may not have had its
-effect: it runs again only if the tool is `retry_safe`, or a person says so.
-"""
+"""Running the tool calls of one reply, in parallel and through the journal."""
 
 from __future__ import annotations
 
@@ -13,16 +9,15 @@ from typing import Any
 
 from folkmoot import loops
 from folkmoot.agent.tools import Tool
-from folkmoot.budget import Hold, wait_for_room
 from folkmoot.errors import BudgetExceeded, FolkmootError, InputNeeded, suggest
 from folkmoot.events import ToolEnded, ToolStarted
+from folkmoot.journal.effects import count_tool_calls, settle_doubt
 from folkmoot.journal.faults import describe
 from folkmoot.journal.questions import ask, is_yes
 from folkmoot.journal.scope import Scope
 from folkmoot.messages import Image, clip, content
 from folkmoot.models import Item, ToolCall
 from folkmoot.result import Question
-from folkmoot.usage import Usage
 from folkmoot.values import as_text
 
 MAX_RESULT_BYTES = 1_000_000
@@ -51,9 +46,7 @@ async def run_calls(
 ) -> list[Item]:
     """One result for each call, in their order. The tool call limit is checked for all of them before any starts."""
     scopes = [scope.child(call.name, call.arguments) for call in calls]
-    if new := sum(1 for one in scopes if not scope.journal.find(ToolStarted, one.step)):
-        await wait_for_room(scope.accounts, want := Usage(tool_calls=new))
-        Hold(scope.accounts, want).settle(want)
+    await count_tool_calls(scope, [one.step for one in scopes])
     ended = await loops.gather_all(
         _Run(one, agent, call, tools, max_bytes).result() for one, call in zip(scopes, calls, strict=True)
     )
@@ -70,7 +63,6 @@ class _Run:
         self.tool = tools.get(call.name)
         name, attempt = self.tool.name if self.tool else call.name, self.earlier.attempt + 1 if self.earlier else 1
         self.started = ToolStarted(scope.step, agent, name, call.arguments.strip() or "{}", attempt)
-        self.shown = f"{name}({self.started.arguments})"
 
     async def result(self) -> ToolEnded:
         journal, step, earlier = self.scope.journal, self.scope.step, self.earlier
@@ -79,12 +71,11 @@ class _Run:
             raise journal.mismatch(step, f'the call to "{self.started.name}"')
         if ended and ended.outcome != "unwound":
             return ended
-        in_doubt = earlier is not None and not (ended and ended.seq > earlier.seq)
-        ended = await self._refusal(in_doubt) or await self._enter()
+        ended = await self._refusal() or await self._enter()
         await journal.commit(ended)
         return ended
 
-    async def _refusal(self, in_doubt: bool) -> ToolEnded | None:
+    async def _refusal(self) -> ToolEnded | None:
         """What the model is told in place of a result, if the tool must not run."""
         tool, agent = self.tool, self.started.agent
         if tool is None:
@@ -98,28 +89,15 @@ class _Run:
         except ValueError as error:
             return self._without_running(f"The tool did not run. Correct its arguments and call it again: {error}")
         if tool.needs_approval:
-            answer = await self._ask(
-                "approval", "approval", f'"{agent}" wants to call {self.shown}. Approve? (yes or no)'
-            )
+            prompt = f'"{agent}" wants to call {tool.name}({self.started.arguments}). Approve? (yes or no)'
+            answer = await ask(self.scope.journal, Question(self.scope.at("approval"), "approval", tool.name, prompt))
             if not is_yes(answer):
                 return self._without_running(f"A person declined this call, saying: {answer}")
-        if in_doubt and not tool.retry_safe:
-            answer = await self._ask(
-                f"doubt{self.started.attempt - 1}",
-                "in_doubt",
-                f'{self.shown} was cut off, and may or may not have taken effect. Answer "retry" to run it again, '
-                f'or else say what happened, and "{agent}" will get that as its result.',
-            )
-            if answer.strip().casefold() != "retry":
-                return ToolEnded(self.scope.step, answer)
-        return None
+        return None if tool.retry_safe else await settle_doubt(self.scope)
 
     def _without_running(self, why: str) -> ToolEnded:
         self.scope.journal.add(self.started)
         return ToolEnded(self.scope.step, why, "error")
-
-    async def _ask(self, label: str, kind: Any, prompt: str) -> str:
-        return await ask(self.scope.journal, Question(self.scope.at(label), kind, self.started.name, prompt))
 
     async def _enter(self) -> ToolEnded:
         journal = self.scope.journal

@@ -8,31 +8,28 @@ by what it asks and how often that was asked before, never by its position.
 from __future__ import annotations
 
 import asyncio
-import atexit
 import os
-import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, InvalidStateError
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
-from folkmoot.budget import Hold, wait_for_room
+from folkmoot.compat.bridge import own_loop, settle, start_on
 from folkmoot.errors import ConfigError, FolkmootError, ModelError
 from folkmoot.events import CallStarted, Event, Token, ToolEnded, ToolStarted
-from folkmoot.journal import questions
+from folkmoot.journal.effects import count_tool_calls, settle_doubt
 from folkmoot.journal.gate import Called, call_model, check_model, is_answered
 from folkmoot.journal.job import Job, Options
 from folkmoot.journal.launch import launch
 from folkmoot.journal.prompt import Prompt
 from folkmoot.journal.scope import Scope, current
 from folkmoot.loops import running_loop
-from folkmoot.messages import Message, clip, encodable
+from folkmoot.messages import Message, encodable
 from folkmoot.models import Model
-from folkmoot.result import Question, Result
-from folkmoot.usage import Usage
+from folkmoot.result import Result
 from folkmoot.values import fingerprint
 
 T = TypeVar("T")
@@ -98,7 +95,7 @@ async def ask(
     if scope := _scope():
         return await wait(_step(scope, agent, prompt.fingerprint(models[0]), enter))
     job = Job(agent, "step", "", alone, output=lambda _: None)
-    called: Called = (await wait(_start(_own_loop(), lambda: launch(job, Options())))).output
+    called: Called = (await wait(start_on(own_loop(), lambda: launch(job, Options())))).output
     return called
 
 
@@ -119,17 +116,10 @@ async def act(
         earlier, ended = journal.find(ToolStarted, step), journal.find(ToolEnded, step)
         if ended and ended.outcome != "unwound":
             return ended.outcome == "ok", ended.text
-        if earlier and not (ended and ended.seq > earlier.seq):
-            doubt = f"{name}({clip(earlier.arguments, 300)}) was cut off, and may or may not have taken effect."
-            advice = 'Answer "retry" to run it again, or else say what happened, and that will stand as its result.'
-            question = Question(scope.at(f"doubt{earlier.attempt}"), "in_doubt", name, f"{doubt} {advice}")
-            answer = await questions.ask(journal, question)
-            if answer.strip().casefold() != "retry":
-                await journal.commit(ToolEnded(step, answer))
-                return True, answer
-        if not earlier:
-            await wait_for_room(scope.accounts, want := Usage(tool_calls=1))
-            Hold(scope.accounts, want).settle(want)
+        if told := await settle_doubt(scope):
+            await journal.commit(told)
+            return True, told.text
+        await count_tool_calls(scope, [step])
         await journal.commit(
             ToolStarted(step, agent, name, encodable(arguments), earlier.attempt + 1 if earlier else 1)
         )
@@ -189,8 +179,8 @@ def as_one_run(name: str, mark: str, options: Options) -> Iterator[Future[Result
         result.output = next((said.text for said in reversed(scope.journal.said())), None)
 
     job = Job(name, "program", mark, body, title=name)
-    outcome = _start(_own_loop(), lambda: launch(job, options))
-    outcome.add_done_callback(lambda _: _settle(opened, None))
+    outcome = start_on(own_loop(), lambda: launch(job, options))
+    outcome.add_done_callback(lambda _: settle(opened, None))
     if not (scope := opened.result()):
         outcome.result()  # it never began, and this says why
     _launched = scope
@@ -198,19 +188,17 @@ def as_one_run(name: str, mark: str, options: Options) -> Iterator[Future[Result
     try:
         yield outcome
     except Exception as error:
-        _settle(closed, error=error)
+        settle(closed, error=error)
     except BaseException:
         closed.cancel()
         raise
     finally:
-        _settle(closed, None)
+        settle(closed, None)
         with suppress(CancelledError):
             outcome.exception()
 
 
 _launched: Scope | None = None
-_loop: asyncio.AbstractEventLoop | None = None
-_starting = threading.Lock()
 _turns: WeakKeyDictionary[Scope, Iterator[int]] = WeakKeyDictionary()
 _unsaid: deque[Message] = deque()
 
@@ -242,18 +230,18 @@ async def _here(
     wanted, done = Future[Scope | None](), Future[T]()
 
     async def perform(inner: Scope) -> T:
-        _settle(wanted, inner)
+        settle(wanted, inner)
         return await asyncio.wrap_future(done)
 
     outcome = _step(scope, name, mark, lambda step: journaled(step, perform))
-    outcome.add_done_callback(lambda _: _settle(wanted, None))
+    outcome.add_done_callback(lambda _: settle(wanted, None))
     try:
         if inner := await wait(wanted):
             token = current.set(inner)
             try:
-                _settle(done, await work())
+                settle(done, await work())
             except Exception as error:
-                _settle(done, error=error)
+                settle(done, error=error)
             finally:
                 current.reset(token)
     except BaseException:
@@ -269,60 +257,13 @@ def _step(parent: Scope, name: str, mark: str, body: Callable[[Scope], Awaitable
             _add_unsaid(parent)
         return body(parent.child(name, mark))
 
-    return _start(parent.journal.loop, make)
-
-
-def _start(loop: asyncio.AbstractEventLoop, make: Callable[[], Awaitable[T]]) -> Future[T]:
-    """Like `run_coroutine_threadsafe`, but the coroutine is made on the loop too."""
-    future = Future[T]()
-
-    def finish(task: asyncio.Future[T]) -> None:
-        if task.cancelled():
-            future.cancel()
-        else:
-            _settle(future, None if task.exception() else task.result(), task.exception())
-
-    def start() -> None:
-        if future.cancelled():
-            return
-        try:
-            task = asyncio.ensure_future(make())
-        except Exception as error:
-            _settle(future, error=error)
-            return
-        task.add_done_callback(finish)
-        future.add_done_callback(lambda _: future.cancelled() and loop.call_soon_threadsafe(task.cancel))
-
-    loop.call_soon_threadsafe(start)
-    return future
-
-
-def _settle(future: Future[Any], value: Any = None, error: BaseException | None = None) -> None:
-    with suppress(InvalidStateError):  # it was settled or cancelled first
-        future.set_exception(error) if error else future.set_result(value)
-
-
-def _own_loop() -> asyncio.AbstractEventLoop:
-    """One loop on a thread of its own. It lasts, so that calls share their connections."""
-    global _loop
-    with _starting:
-        if _loop is None:
-            _loop = asyncio.new_event_loop()
-            threading.Thread(target=_loop.run_forever, name="folkmoot", daemon=True).start()
-        return _loop
-
-
-@atexit.register
-def _close_connections() -> None:
-    if _loop:
-        with suppress(TimeoutError):
-            asyncio.run_coroutine_threadsafe(_loop.shutdown_asyncgens(), _loop).result(5)
+    return start_on(parent.journal.loop, make)
 
 
 def _leave_the_run() -> None:
-    """A forked child has no loop thread, and a run has one writer."""
-    global _launched, _loop
-    _launched = _loop = None
+    """A run has one writer, so a forked child is no part of it."""
+    global _launched
+    _launched = None
     current.set(None)
 
 
