@@ -74,7 +74,7 @@ class ModelError(RunFailed):
 
     `code` says why. `retry` is whether the same request may yet succeed, and `retry_after` the wait in seconds that
     the provider asked for. `billed` is whether the provider may have charged for it: false for an HTTP rejection or a
-    connection that never opened, true once a reply may have begun.
+    connection that never opened, true once a reply may have begun. `status` is that of an HTTP rejection.
     """
 
     def __init__(
@@ -85,12 +85,14 @@ class ModelError(RunFailed):
         retry: bool = False,
         retry_after: float | None = None,
         billed: bool = False,
+        status: int | None = None,
     ) -> None:
         super().__init__(message)
         self.code = code
         self.retry = retry
         self.retry_after = retry_after
         self.billed = billed
+        self.status = status
 
 
 @contextmanager

@@ -2,15 +2,14 @@
 
 from folkmoot.errors import ModelError
 
-_KINDS = {
-    "auth": ("AuthenticationError", 401),
-    "bad-request": ("BadRequestError", 400),
-    "billing": ("RateLimitError", 429),
-    "overflow": ("BadRequestError", 400),
-    "rate-limit": ("RateLimitError", 429),
-    "refused": ("BadRequestError", 400),
-    "server": ("InternalServerError", 500),
-    "unknown-model": ("NotFoundError", 404),
+_BY_STATUS = {
+    400: "BadRequestError",
+    401: "AuthenticationError",
+    403: "PermissionDeniedError",
+    404: "NotFoundError",
+    409: "ConflictError",
+    422: "UnprocessableEntityError",
+    429: "RateLimitError",
 }
 
 
@@ -20,14 +19,12 @@ def as_openai_error(error: ModelError) -> Exception:
     import openai
 
     request = httpx2.Request("POST", "/chat/completions")  # without the URL and headers, which may hold a key
+    if status := error.status:
+        kind = getattr(openai, _BY_STATUS.get(status, "InternalServerError" if status >= 500 else "APIStatusError"))
+        rejection: Exception = kind(str(error), response=httpx2.Response(status, request=request), body=None)
+        return rejection
     if error.code == "connection":
         return openai.APIConnectionError(message=str(error), request=request)
     if error.code == "timeout":
         return openai.APITimeoutError(request)
-    if error.code not in _KINDS:
-        return openai.APIError(str(error), request, body=None)
-    name, status = _KINDS[error.code]
-    translated: Exception = getattr(openai, name)(
-        str(error), response=httpx2.Response(status, request=request), body=None
-    )
-    return translated
+    return openai.APIError(str(error), request, body=None)

@@ -66,7 +66,8 @@ def provider_error(body: Any, status: int | None = None, headers: Mapping[str, s
     )
     # A gateway that gave up waiting can't tell whether the model behind it went on to answer.
     billed = status in (None, 504, 524)
-    return ModelError(f"{opening}: {reason}. {_NEXT_STEP[code]}", code, retry=retry, retry_after=wait, billed=billed)
+    text = f"{opening}: {reason}. {_NEXT_STEP[code]}"
+    return ModelError(text, code, retry=retry, retry_after=wait, billed=billed, status=status)
 
 
 async def raise_for_status(response: Any) -> None:

@@ -124,7 +124,7 @@ class Remote(Adapter):
                         on_text(text)
         except ModelError as error:
             if error.code == "auth" and not self.secrets:
-                raise ModelError(f"{error} No key was sent: a base_url needs its own api_key.", "auth") from None
+                error.args = (f"{error} No key was sent: a base_url needs its own api_key.",)
             raise
         with reading_reply():
             reply = reader.reply()

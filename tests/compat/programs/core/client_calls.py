@@ -71,7 +71,7 @@ async def main():
     *pieces, last = [piece async for piece in streamer.create_stream(HELLO, tools=[tool])]
     note("a stream of tool calls", [pieces, last.model_dump(), vars(streamer.total_usage())])
 
-    for status in (400, 401, 404, 429, 500):
+    for status in (400, 401, 402, 403, 404, 408, 409, 413, 422, 429, 500, 504):
         await outcome(f"status {status}", client(f"s{status}", status, max_retries=0).create(HELLO))
     note("a retry", (await client("flaky", 500, "At last.").create(HELLO)).content)
     token = CancellationToken()

@@ -80,7 +80,7 @@ class OpenAIWrapper:
         try:
             called = await program.ask(agent, [one.model for one in endpoints], prompt, on_text, mode.wait)
         except ModelError as error:
-            if error.code == "timeout":
+            if error.code == "timeout" and not error.status:
                 raise TimeoutError(f'{error} The setting is "timeout" in llm_config.') from error
             raise as_openai_error(error) from error
         self._views[peer] = view
