@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import tempfile
 import urllib.request
@@ -25,6 +26,8 @@ def pytest_configure(config):
     for name in list(filter(_OUTSIDE_SETTINGS.fullmatch, os.environ)):
         del os.environ[name]
     os.environ["FOLKMOOT_LOCAL_THREADS"] = "1"  # tests run side by side, and llama.cpp's threads spin
+    # A background job starts with Ctrl-C ignored, and the programs that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     folder = tempfile.TemporaryDirectory(prefix="folkmoot-guard-")
     config.add_cleanup(folder.cleanup)
     guard.start(os.path.join(folder.name, "refusals"))
