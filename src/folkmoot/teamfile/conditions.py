@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import operator
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from folkmoot import stop
 from folkmoot.agent.agent import Agent
-from folkmoot.agent.member import Member
+from folkmoot.agent.member import Human, Member
 from folkmoot.agent.reading import find_word
 from folkmoot.chat.names import fold
 from folkmoot.chat.rules import Condition
@@ -18,6 +19,7 @@ from folkmoot.chat.transitions import Predicate
 from folkmoot.errors import quoted, suggest
 from folkmoot.messages import Message
 from folkmoot.teamfile.document import Place
+from folkmoot.teamfile.fields import check_field, schemas_of
 from folkmoot.teamfile.python import load_object, names_python
 from folkmoot.values import name_of, plain
 
@@ -28,12 +30,17 @@ def _named(words: str, test: Predicate) -> Predicate:
     return test
 
 
+def _output_of(member: Member) -> Any:
+    return member.output if isinstance(member, Agent) else str if isinstance(member, Human) else Any
+
+
 class Rules:
     """Reads the settings of one chat that name its members."""
 
     def __init__(self, members: Sequence[Member], folder: Path) -> None:
         self._members = {fold(member.name): member.name for member in members}
-        self._untyped = {member.name for member in members if isinstance(member, Agent) and member.output is str}
+        self._outputs = {member.name: _output_of(member) for member in members}
+        self._schemas = cache(lambda name: schemas_of(self._outputs[name]))
         self._folder = folder
 
     def member(self, place: Place, name: str | None = None) -> str:
@@ -106,9 +113,10 @@ class Rules:
         return stop.when(field)
 
     def _field_test(self, place: Place, speakers: list[str]) -> Predicate:
-        if self._untyped.issuperset(speakers):
+        if all(self._outputs[name] is str for name in speakers):
             have = "has" if len(speakers) == 1 else "have"
             raise place.error(f"A field is read from a typed reply, but {quoted(speakers)} {have} no output. Add one.")
+        check_field(place, (schema for name in speakers for schema in self._schemas(name)))
         path, wanted = place.value["field"], place.value.get("equals")
 
         def passes(message: Message) -> bool:
