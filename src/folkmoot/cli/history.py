@@ -16,10 +16,10 @@ from folkmoot.cli.summary import STATUS_STYLES, print_next_step, print_summary
 from folkmoot.cli.transcript import Transcript
 from folkmoot.errors import ConfigError
 from folkmoot.events import RunStarted
-from folkmoot.journal.lease import as_seen
 from folkmoot.journal.log import Log
-from folkmoot.journal.runs import cancel_run, on_store, prune_runs, read_run
+from folkmoot.journal.runs import as_listed, cancel_run, on_store, prune_runs, read_run
 from folkmoot.messages import printable
+from folkmoot.store import RunInfo, Store
 
 _LISTED = ("id", "name", "task", "status", "created", "updated", "requests", "tokens", "usd")
 _FORMATS = {".md": "markdown", ".markdown": "markdown", ".json": "json", ".html": "html", ".htm": "html"}
@@ -33,9 +33,12 @@ _UNITS = ("seconds", "minutes", "hours", "days", "weeks")
 @json_option
 def runs(search: str, limit: int, store: str, as_json: bool) -> None:
     """List stored runs, newest first. SEARCH keeps those with that text in their id, name, status or task."""
+
+    async def read(opened: Store) -> list[RunInfo]:
+        return [await as_listed(opened, run) for run in await opened.runs(search=search, limit=limit)]
+
     is_unused = store == DEFAULT_STORE and not Path(store).exists()
-    found = [] if is_unused else on_store(store, lambda opened: opened.runs(search=search, limit=limit))
-    found = [as_seen(run) for run in found]
+    found = [] if is_unused else on_store(store, read)
     if as_json:
         print_json([{name: getattr(run, name) for name in _LISTED} for run in found])
         return

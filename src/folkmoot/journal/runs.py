@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from folkmoot import loops
-from folkmoot.errors import ConfigError, require_count, suggest
+from folkmoot.errors import ConfigError, StoreError, require_count, suggest
 from folkmoot.events import Forked
 from folkmoot.journal import lease
 from folkmoot.journal.codec import Codec, blobs_in
@@ -34,6 +35,19 @@ async def read_run(store: Store, run_id: str) -> Log:
     log = Log(store, await find_run(store, run_id))
     await log.refresh()
     return log
+
+
+async def as_listed(store: Store, info: RunInfo) -> RunInfo:
+    """A run's totals are written once a second, so those of one that crashed are counted from its journal."""
+    if (info := lease.as_seen(info)).status != "crashed":
+        return info
+    log = Log(store, info)
+    try:
+        await log.refresh()
+    except StoreError:  # one damaged run must not hide the others, and showing it reports the damage
+        return info
+    usage = log.usage()
+    return replace(info, requests=usage.requests, tokens=usage.tokens, usd=usage.usd)
 
 
 def _entries_to_copy(log: Log, at: int | None, before: str | None) -> int:

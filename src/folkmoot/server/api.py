@@ -11,7 +11,6 @@ from fastapi.security import HTTPBearer
 from fastapi.sse import EventSourceResponse
 
 from folkmoot.export import as_html, as_markdown
-from folkmoot.journal import lease
 from folkmoot.journal.job import new_run_id
 from folkmoot.journal.questions import check_answers
 from folkmoot.journal.runs import fork_run
@@ -60,7 +59,7 @@ async def list_runs(
 ) -> Any:
     """The store's runs, newest first, whichever process wrote them."""
     found = await runner.store.runs(search=search.strip(), before=before, limit=limit + 1)
-    runs = [listed(lease.as_seen(info)) for info in found[:limit]]
+    runs = [listed(await runner.logs.listed(info)) for info in found[:limit]]
     return {"runs": runs, "next": found[limit - 1].key if len(found) > limit else None}
 
 

@@ -15,9 +15,9 @@ from weakref import WeakValueDictionary
 
 from fastapi import HTTPException
 
-from folkmoot.journal import lease
 from folkmoot.journal.job import check_run_id
 from folkmoot.journal.log import Log
+from folkmoot.journal.runs import as_listed
 from folkmoot.store import RunInfo, Store
 
 RECENT_RUNS_KEPT = 8
@@ -34,12 +34,20 @@ class Logs:
         self._store = store
         self._in_use: WeakValueDictionary[tuple[str, float], Shared] = WeakValueDictionary()
         self._recent: deque[Shared] = deque(maxlen=RECENT_RUNS_KEPT)
+        self._crashed: dict[RunInfo, RunInfo] = {}
 
     async def info(self, run_id: str) -> RunInfo:
         check_run_id(run_id)
         if not (info := await self._store.find(run_id)):
             raise HTTPException(404, f'There is no run "{run_id}".')
-        return lease.as_seen(info)
+        return await self.listed(info)
+
+    async def listed(self, stored: RunInfo) -> RunInfo:
+        """Clients poll, and counting what a crashed run spent takes its whole journal, so that is done once."""
+        info = self._crashed.get(stored) or await as_listed(self._store, stored)
+        if info.status == "crashed":
+            self._crashed[stored] = info
+        return info
 
     async def share(self, run_id: str) -> Shared:
         """The run stays decoded for as long as the caller keeps this."""
