@@ -55,6 +55,7 @@ class Account:
         self.step = step
         self.deadline = time.monotonic() + self.limits.get("seconds", math.inf) - seconds_used
         self._used = {name: getattr(spent, name) or 0 for name in COUNTED}
+        self._has_estimates = spent.estimated
         self._holds = 0
         self._settled = asyncio.Event()
         self._queue = asyncio.Lock()
@@ -76,6 +77,11 @@ class Account:
             message = f'The budget of {amount} that "{self.owner}" was given has run out. Raise it there, then resume.'
         else:
             message = f"The budget of {amount} has run out. Resume with a larger one to go on."
+        if self._has_estimates and name in ("tokens", "usd"):
+            message += (
+                " A call that was lost, or gave no usage, is counted at its worst case."
+                " A lower max_output_tokens makes that smaller."
+            )
         return BudgetExceeded(message, name, self.step)
 
     def _charge(self, usage: Usage, sign: int) -> None:
@@ -108,5 +114,6 @@ class Hold:
         for account in self._accounts:
             account._charge(self._want, -1)
             account._charge(spent, 1)
+            account._has_estimates |= spent.estimated
             account._holds -= 1
             account._settled.set()

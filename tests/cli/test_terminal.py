@@ -121,7 +121,17 @@ def test_a_killed_run_shows_as_crashed_and_resumes(cli, result_of, pair, scripte
     with running([*COMMAND, "run", pair("max_turns: 2"), "--run-id", "r"], **PIPES):
         server.wait_for_hang()
     assert "Status: crashed" in cli("show", "r").stdout
+    (listed,), shown = result_of("runs"), result_of("show", "r")["usage"]
+    assert (listed["requests"], listed["tokens"], listed["usd"]) == (2, shown["tokens"], shown["usd"])
     assert result_of("resume", "r")["usage"]["requests"] == 3
+
+
+def test_a_budget_that_a_lost_call_used_up_says_so(cli, pair, scripted_server):
+    server = scripted_server(hang_on=1)
+    with running([*COMMAND, "run", pair(), "--run-id", "r", "--max-tokens", "2000"], **PIPES):
+        server.wait_for_hang()
+    assert "max_output_tokens" in cli("resume", "r", code=3).output
+    assert "max_output_tokens" not in cli("run", pair(), "--max-tokens", 10, code=3).output
 
 
 def test_a_closed_pipe_stops_the_spending(result_of, pair, scripted_server):

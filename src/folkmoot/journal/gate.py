@@ -56,7 +56,8 @@ def check_model(model: Model, *, needs_price: bool) -> list[str | None]:
         if needs_price and one.price_at(0) is None:
             raise ConfigError(
                 f'A dollar limit needs a price, and none is known for "{one.name}". '
-                "Give it one with price=(input, output), in dollars per million tokens, or limit tokens instead."
+                "Check its name, limit tokens instead, or give it a price in dollars per million tokens: "
+                "price=(input, output), or in a team file price: {input: ..., output: ...}."
             )
     return secrets
 
@@ -207,7 +208,7 @@ class _Call:
             ended.text, ended.tool_calls, ended.native = "", (), None
             raise
         finally:
-            hold.settle(spend(ended.tokens, ended.usd))
+            hold.settle(spend(ended.tokens, ended.usd, ended.estimated))
             journal.add(ended)
         await journal.commit()
         billed, reserved = ended.tokens, plan.worst
