@@ -195,6 +195,14 @@ def test_tools_code_and_human_input_are_not_repeated_on_resume(classic_program, 
     assert (program.marks, len(server.requests)) == (["tool", "code"], 5)
 
 
+def test_the_stored_transcript_says_who_asked_for_a_tool(classic_program, scripted_server):
+    scripted_server([Call("charge", {"amount": 5}), "TERMINATE"])
+    (program := classic_program(CHARGING)).run()
+
+    said = [(message.speaker, message.text) for message in program.result.messages]
+    assert said[1:3] == [("clerk", 'Asks for charge({"amount": 5})'), ("proxy", "paid")]
+
+
 def test_a_key_that_code_prints_is_kept_out_of_the_journal(classic_program, scripted_server):
     scripted_server(["```sh\necho $OPENAI_API_KEY\n```", "TERMINATE"])
     program = classic_program(

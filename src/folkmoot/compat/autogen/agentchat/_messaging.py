@@ -129,8 +129,14 @@ class Messaging(Agent):
     def _add_to_transcript(self, message: Message) -> None:
         """What an agent only passes on is there already."""
         is_own = message.get("name", self.name) == self.name or message.get("role") == "function"
-        if is_own and (content := message.get("content")):
-            program.say(self.name, content_str(content) if isinstance(content, list) else str(content))
+        if not is_own:
+            return
+        content = message.get("content") or ""
+        lines = [content_str(content) if isinstance(content, list) else str(content)]
+        calls = [call.get("function") for call in message.get("tool_calls") or ()] or [message.get("function_call")]
+        lines += [f"Asks for {call.get('name')}({call.get('arguments', '')})" for call in calls if call]
+        if text := "\n".join(filter(None, lines)):
+            program.say(self.name, text)
 
     async def _receive(
         self,
