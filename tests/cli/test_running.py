@@ -397,3 +397,24 @@ def test_runs_are_listed_shown_exported_and_pruned(cli, result_of, pair, scripte
     assert cli("prune", "--older-than", "1 day").stdout == "Deleted 0 runs.\n"
     assert cli("prune", "--older-than", "0s").stdout == "Deleted 1 run.\n"
     assert [run["id"] for run in result_of("runs")] == ["part"]
+
+
+@pytest.mark.parametrize("answer", ["Yes please", "ok, but only Ann", " approve it"])
+def test_an_approval_that_could_mean_either_is_asked_again(answer, cli, write, scripted_server):
+    scripted_server([Call("pay", {"to": "Ann"}), "Done."])
+    write("tools.py", TOOLS)
+    cli("run", write("team.yaml", PAYER), "--run-id", "r", code=3)
+
+    assert "could approve or decline" in cli("resume", "r", "--answer", answer, code=2).stderr
+    assert not Path("paid").exists()
+    cli("resume", "r", "--answer", "Yes!")
+    assert Path("paid").read_text() == "Ann;"
+
+
+def test_a_team_with_no_name_is_listed_by_its_file_s_and_resumes_under_another(cli, result_of, pair, scripted_server):
+    scripted_server()
+    Path(pair()).rename("mottoes.yaml")
+    cli("run", "mottoes.yaml", "--run-id", "r", "--max-requests", 1, code=3)
+
+    assert [run["name"] for run in result_of("runs", "mottoes")] == ["mottoes"]
+    assert result_of("run", pair(), "--run-id", "r", "--max-requests", 4)["usage"]["requests"] == 4

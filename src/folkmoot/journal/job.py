@@ -26,7 +26,7 @@ class Job:
     """Something to run. `body` fills in the result as it goes, so that a failure still has what came before.
 
     `fingerprint` covers its arguments. `input` is stored, to resume from. `models` are checked before anything starts.
-    `output` turns the result's output into the JSON that is stored.
+    `output` turns the result's output into the JSON that is stored. `label` stands for its name in listings.
     """
 
     name: str
@@ -39,6 +39,7 @@ class Job:
     edges: dict[str, list[str]] | None = None
     max_depth: int = MAX_DEPTH
     output: Callable[[Any], Any] = plain
+    label: str = ""
 
 
 @dataclass(slots=True)

@@ -73,7 +73,8 @@ async def _start(job: Job, options: Options) -> Result[Any]:
     async with open_store(options.store) as store:
         if options.answers and not (options.run_id and await store.find(options.run_id)):
             raise ConfigError("answers= needs the store and run_id of the run that is waiting for them.")
-        info = await lease.acquire(store, options.run_id or new_run_id(), job.name, job.title, options.attempt)
+        run_id = options.run_id or new_run_id()
+        info = await lease.acquire(store, run_id, job.label or job.name, job.title, options.attempt)
         journal = Journal(store, info, options.ask)
         status = "failed"
         try:

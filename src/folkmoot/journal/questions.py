@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,7 @@ from folkmoot.messages import clip, encodable, printable
 from folkmoot.result import Question
 
 _YES = ("y", "yes", "ok", "true", "approve", "approved")
+_OPENS_WITH_YES = re.compile(rf"\s*({'|'.join(_YES)})\b", re.IGNORECASE)
 
 
 async def ask(journal: Journal, question: Question) -> str:
@@ -47,6 +49,10 @@ def read_answer(question: Question, given: Any) -> str:
         given = "yes" if given else "no"
     if not isinstance(given, str):
         raise ConfigError(f'The answer to "{question.id}" must be text, True or False, not {given!r}.')
+    if question.kind == "approval" and _OPENS_WITH_YES.match(given) and not is_yes(given):
+        raise ConfigError(
+            f'"{clip(given, 80)}" could approve or decline. Say only "yes", or begin with "no" and say why.'
+        )
     if not question.options:
         return encodable(given)
     choices = {str(number): option for number, option in enumerate(question.options, 1)}

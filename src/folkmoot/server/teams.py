@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from folkmoot.budget import Budget, check_budget
@@ -32,7 +31,7 @@ class Teams:
         self.by_name: dict[str, Team] = {}
         for name, one in given.items() if isinstance(given, Mapping) else (("", one) for one in given):
             team = _loaded(one)
-            if (name := name or _name_of(team)) in self.by_name:
+            if (name := name or team.label) in self.by_name:
                 raise ConfigError(f'Two teams are named "{name}". Give one of them another name.')
             ceiling = replace(team.budget, **budget.limits())  # type: ignore[arg-type]
             self.by_name[name] = replace(team, source=team.source | {SERVED: name}, budget=ceiling)
@@ -69,11 +68,6 @@ def _loaded(given: Given) -> Team:
     if not isinstance(given, Team):
         raise ConfigError(f"A team is an Agent, Chat, Graph, @step function or team file, not {given!r}.")
     return given
-
-
-def _name_of(team: Team) -> str:
-    is_unnamed_file = "file" in team.source and "name" not in team.source["file"]
-    return Path(team.source["team"]).stem if is_unnamed_file else team.name
 
 
 def budget_for(team: Team, asked: Budget, earlier: Mapping[str, float] | None = None) -> Budget:

@@ -9,7 +9,7 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,12 @@ class Team:
         return self.runnable.name
 
     @property
+    def label(self) -> str:
+        """What people call it. Unlike its name, no run depends on it, so a file can be renamed and still resume."""
+        is_unnamed_file = "file" in self.source and "name" not in self.source["file"]
+        return Path(self.source["team"]).stem if is_unnamed_file else self.name
+
+    @property
     def description(self) -> str:
         return getattr(self.runnable, "description", "")
 
@@ -54,9 +60,11 @@ class Team:
         task = self.task if task is None else task
         if isinstance(self.runnable, Conversation):
             if task is None and not images:
-                raise ConfigError(f'There is no task. Give "{self.name}" one, or write it under "task" in a team file.')
+                raise ConfigError(
+                    f'There is no task. Give "{self.label}" one, or write it under "task" in a team file.'
+                )
             self.require_ready()
-            return self.runnable.job([task or "", *images])
+            return replace(self.runnable.job([task or "", *images]), label=self.label)
         if images:
             raise ConfigError(f'"{self.name}" takes no image. Only an agent or a chat does.')
         try:
