@@ -89,7 +89,7 @@ def test_a_file_gives_the_same_values_however_it_was_saved(form, write):
         (AGENTS + "budget:\n  usd: 0,05", 5, "such as 0.5"),
         (AGENTS + "budget:\n  usd: .inf", 5, "a number"),
         (AGENTS + "budget:\n  usd:", 5, "a number"),
-        (AGENTS + "budget: 5", 4, "as in {usd: ...}"),
+        (AGENTS + "budget: 5", 4, 'not "5". Write keys as in {usd: ...}'),
         (AGENTS + "until: APPROVED", 4, "as in {says: ...}"),
         (AGENTS + "  - editor", 4, "as in {name: ...}"),
         (AGENTS + "    role: x", 4, '"instructions", "model", "tools"'),

@@ -397,3 +397,16 @@ def test_agents_that_share_delegates_are_checked_once_each():
         team.append(agent(f"a{number}", "Hi.", tools=list(team)))
 
     assert team[-1].run_sync("Go.").output == "Hi."
+
+
+def test_an_instance_given_as_the_output_type_is_refused():
+    @dataclass
+    class Plain:
+        title: str
+
+    class Checked(BaseModel):
+        title: str
+
+    for kind in (Plain, Checked):
+        with pytest.raises(ConfigError, match=f"Write output={kind.__name__}"):
+            Agent("a", ScriptedModel([]), output=kind(title="x"))

@@ -230,3 +230,9 @@ asyncio.run(main())
     )
 
     assert (done.stderr, done.stdout.split()) == ("", ["Fine."] * 20)
+
+
+def test_a_bad_address_in_the_environment_is_blamed_on_its_variable(monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "localhost:8000/v1")
+    with pytest.raises(ConfigError, match="OPENAI_BASE_URL needs a base URL"):
+        _ = Model("openai:gpt-4o-mini").adapter

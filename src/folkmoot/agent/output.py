@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import is_dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -47,8 +48,10 @@ class Output:
     """Providers want an object at a schema's root, so anything else is wrapped as `{"value": ...}`."""
 
     def __init__(self, annotation: Any) -> None:
-        from pydantic import PydanticUserError, TypeAdapter
+        from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
+        if is_dataclass(type(annotation)) or isinstance(annotation, BaseModel):
+            raise ConfigError(f"output takes a type, not an instance. Write output={type(annotation).__name__}.")
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
             self._schema = schema_of(self._adapter)

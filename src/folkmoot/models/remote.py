@@ -74,7 +74,7 @@ class Remote(Adapter):
         if not (url := (model.base_url or "").strip() or paired or service.url):
             raise NotSet(f'"{model.name}" needs an address. Set {service.url_variable}, or pass Model(base_url=...).')
         self.url = self.full_url(url).rstrip("/")
-        self.host = _host(self.url, model)
+        self.host = _host(self.url, service.url_variable if url == paired else f'The model "{model.name}"')
         self.official = self.url.startswith("https:") and re.fullmatch(service.hosts, self.host) is not None
         self.elsewhere = not self.official and not (paired and self.url == self.full_url(paired).rstrip("/"))
         self.key = (model.api_key or "").strip()
@@ -139,14 +139,14 @@ def require_package(name: str) -> None:
         raise ModuleNotFoundError(name=name)
 
 
-def _host(url: str, model: Model) -> str:
+def _host(url: str, given_by: str) -> str:
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and not parts.query and url.isprintable():
             return parts.hostname if parts.port in (None, 443) else f"{parts.hostname}:{parts.port}"
     except ValueError:
         pass
-    raise ConfigError(f'The model "{model.name}" needs a base URL like "http://localhost:8000/v1", with no query.')
+    raise ConfigError(f'{given_by} needs a base URL like "http://localhost:8000/v1", with no query.')
 
 
 def merged(body: Json, extra: Mapping[str, Any]) -> Json:

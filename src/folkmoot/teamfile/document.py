@@ -118,7 +118,8 @@ class _Reader:
             wanted = " or ".join(dict.fromkeys(_WANTED[choice["type"]] for choice in choices))
             is_prose = wanted == "text" and isinstance(node, MappingNode)
             advice = ' Put quotes around text that holds ": " or starts with "{".' if is_prose else ""
-            raise place.error(f"Expected {wanted} for {label}, not {_WANTED[_kind(node)]}.{advice}{_example(choices)}")
+            given = f'"{node.value[:40]}"' if isinstance(node, ScalarNode) and node.value else _WANTED[_kind(node)]
+            raise place.error(f"Expected {wanted} for {label}, not {given}.{advice}{_example(choices)}")
         return place
 
     def _choices(self, schema: Schema) -> Iterator[Schema]:
@@ -211,7 +212,7 @@ def _beside(schema: Schema) -> str:
 
 def _example(choices: list[Schema]) -> str:
     key = next((key for choice in choices for key in choice.get("properties", ())), None)
-    return f" It can hold keys with values, as in {{{key}: ...}}." if key else ""
+    return f" Write keys as in {{{key}: ...}}." if key else ""
 
 
 def _of_type(choices: list[Schema], *types: str) -> list[Schema]:
