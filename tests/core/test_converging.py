@@ -2,6 +2,7 @@ import asyncio
 from dataclasses import dataclass
 
 import pytest
+from pydantic import BaseModel, Field
 
 from folkmoot import Agent, Chat, Human, InputNeeded, Memory, speakers, stop
 from folkmoot.testing import ScriptedModel, call
@@ -125,6 +126,16 @@ def test_answers_are_compared_by_equality(key, reason):
     chat = Chat([agent("a", "xy"), agent("b", "yx")], until=stop.consensus(key), max_turns=2)
 
     assert chat.run_sync("Go.").stop.reason == reason
+
+
+def test_a_key_can_be_a_field_s_alias():
+    class Ruling(BaseModel):
+        final_answer: int = Field(alias="finalAnswer")
+
+    members = [Agent(name, ScriptedModel([{"finalAnswer": 7}]), output=Ruling) for name in "ab"]
+    result = Chat(members, until=stop.consensus("finalAnswer"), max_turns=2).run_sync("Go.")
+
+    assert (result.stop.reason, result.agreement.answer) == ("consensus", 7)
 
 
 def test_a_hand_off_passes_the_floor_and_the_first_one_wins():

@@ -103,7 +103,9 @@ class Matching(_Quorum):
         if callable(self.key):
             return self.key(message)
         data = message.data
-        value = data.get(self.key) if isinstance(data, Mapping) else getattr(data, self.key, None)
+        # The key was checked against the schema, where a pydantic field goes by its alias.
+        names = {info.alias: name for name, info in getattr(type(data), "model_fields", {}).items()}
+        value = data.get(self.key) if isinstance(data, Mapping) else getattr(data, names.get(self.key, self.key), None)
         return floor.answer_in(message) if value is None and self.key == "text" else value
 
     def hear(self, floor: Floor, turn: Turn, message: Message) -> None:
