@@ -534,11 +534,13 @@ def test_parallel_approvals_have_their_own_ids_and_take_answers_in_any_order(run
 
     ann, bob = paused(clerk, "Go.", **run)
     assert paused(clerk, "Go.", answers={bob.id: True}, **run) == [ann]
-    clerk.run_sync("Go.", answers={ann.id: "yes, but only half"}, **run)
+    with pytest.raises(ConfigError, match="could approve or decline"):
+        clerk.run_sync("Go.", answers={ann.id: "yes, but only half"}, **run)
+    clerk.run_sync("Go.", answers={ann.id: "no, only half"}, **run)
 
     assert paid == ["bob"]
     results = [item.text for item in clerk.model.requests[1].items[2:]]
-    assert results == ["A person declined this call, saying: yes, but only half", "paid"]
+    assert results == ["A person declined this call, saying: no, only half", "paid"]
 
 
 @pytest.mark.parametrize(

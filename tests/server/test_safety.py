@@ -6,8 +6,7 @@ import httpx2
 import pytest
 from click.testing import CliRunner
 
-from folkmoot import ConfigError
-from folkmoot.cli.serve import serve as serve_command
+from folkmoot.cli import main
 from folkmoot.server import create_app, hosting
 from tests.server.serving import TOKEN, Paced, hosted, pair
 
@@ -157,5 +156,7 @@ async def test_mounted_on_a_public_address_it_answers_only_if_told_that_the_site
 def test_serve_refuses_any_other_address_without_a_token(store, monkeypatch, host):
     monkeypatch.setattr(hosting, "host_app", lambda *_: pytest.fail("It would have listened."))
 
-    with pytest.raises(ConfigError, match="needs a token"):
-        CliRunner().invoke(serve_command, ["--host", host, "--store", store], catch_exceptions=False)
+    done = CliRunner().invoke(main, ["serve", "--host", host, "--store", str(store)], catch_exceptions=False)
+
+    assert done.exit_code == 2
+    assert "needs a token" in done.stderr
