@@ -11,6 +11,7 @@ from folkmoot import Agent, Chat, Human, Memory, speakers, step, stop, tool
 from folkmoot.testing import call
 from tests.durability.budgets import stays_in_budget
 from tests.durability.crashes import World, crash_after_every_append
+from tests.support.postgres import postgres, postgres_url  # noqa: F401
 
 
 @dataclass
