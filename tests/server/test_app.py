@@ -172,6 +172,7 @@ def test_only_the_server_s_own_crashed_runs_are_picked_up(store, scripted_server
         client.wait_for(own, "max_turns")
         assert (client.run("foreign")["status"], client.run(cancelled)["status"]) == ("crashed", "cancelled")
         assert [run["requests"] for run in client.get("api/runs?search=foreign").json()["runs"]] == [1]
+        assert client.run("foreign")["requests"] == 1
         client.post("api/runs/foreign/resume")
         client.wait_for("foreign", "max_turns")
 

@@ -37,8 +37,13 @@ async def read_run(store: Store, run_id: str) -> Log:
     return log
 
 
-async def as_listed(store: Store, info: RunInfo) -> RunInfo:
+def recounted(info: RunInfo, log: Log) -> RunInfo:
     """A run's totals are written once a second, so those of one that crashed are counted from its journal."""
+    usage = log.usage()
+    return replace(info, requests=usage.requests, tokens=usage.tokens, usd=usage.usd)
+
+
+async def as_listed(store: Store, info: RunInfo) -> RunInfo:
     if (info := lease.as_seen(info)).status != "crashed":
         return info
     log = Log(store, info)
@@ -46,8 +51,7 @@ async def as_listed(store: Store, info: RunInfo) -> RunInfo:
         await log.refresh()
     except StoreError:  # one damaged run must not hide the others, and showing it reports the damage
         return info
-    usage = log.usage()
-    return replace(info, requests=usage.requests, tokens=usage.tokens, usd=usage.usd)
+    return recounted(info, log)
 
 
 def _entries_to_copy(log: Log, at: int | None, before: str | None) -> int:

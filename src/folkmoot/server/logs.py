@@ -15,9 +15,10 @@ from weakref import WeakValueDictionary
 
 from fastapi import HTTPException
 
+from folkmoot.journal import lease
 from folkmoot.journal.job import check_run_id
 from folkmoot.journal.log import Log
-from folkmoot.journal.runs import as_listed
+from folkmoot.journal.runs import as_listed, recounted
 from folkmoot.store import RunInfo, Store
 
 RECENT_RUNS_KEPT = 8
@@ -36,11 +37,14 @@ class Logs:
         self._recent: deque[Shared] = deque(maxlen=RECENT_RUNS_KEPT)
         self._crashed: dict[RunInfo, RunInfo] = {}
 
-    async def info(self, run_id: str) -> RunInfo:
+    async def _stored(self, run_id: str) -> RunInfo:
         check_run_id(run_id)
         if not (info := await self._store.find(run_id)):
             raise HTTPException(404, f'There is no run "{run_id}".')
-        return await self.listed(info)
+        return info
+
+    async def info(self, run_id: str) -> RunInfo:
+        return await self.listed(await self._stored(run_id))
 
     async def listed(self, stored: RunInfo) -> RunInfo:
         """Clients poll, and counting what a crashed run spent takes its whole journal, so that is done once."""
@@ -51,7 +55,7 @@ class Logs:
 
     async def share(self, run_id: str) -> Shared:
         """The run stays decoded for as long as the caller keeps this."""
-        info = await self.info(run_id)
+        info = await self._stored(run_id)
         key = info.id, info.created  # an id can be pruned and used again
         shared = self._in_use.get(key) or self._in_use.setdefault(key, Shared(Log(self._store, info)))
         if shared not in self._recent:
@@ -61,12 +65,12 @@ class Logs:
     async def refresh(self, shared: Shared) -> RunInfo:
         """The status is read first, so a run that is not running has all of its events."""
         async with shared.lock:
-            info = await self.info(shared.log.info.id)
+            info = lease.as_seen(await self._stored(shared.log.info.id))
             if info.created != shared.log.info.created:
                 raise HTTPException(404, f'The run "{info.id}" has been deleted.')
             await shared.log.refresh()
-            shared.log.info = info
-            return info
+            shared.log.info = recounted(info, shared.log) if info.status == "crashed" else info
+            return shared.log.info
 
     @asynccontextmanager
     async def reading(self, run_id: str) -> AsyncIterator[Log]:
