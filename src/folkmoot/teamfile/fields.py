@@ -8,8 +8,7 @@ from typing import Any
 
 from folkmoot.errors import suggest
 from folkmoot.teamfile.document import Place
-
-Schema = dict[str, Any]
+from folkmoot.teamfile.schema import Schema
 
 
 def check_field(place: Place, schemas: Iterable[Schema]) -> None:
