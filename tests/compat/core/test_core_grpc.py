@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from folkmoot import ConfigError
+from folkmoot.actors.devserver import DevServer
 from folkmoot.compat.autogen_core import (
     AgentId,
     CancellationToken,
@@ -147,6 +148,31 @@ async def test_a_message_over_any_limit_on_its_way_raises_and_names_the_limit(ad
         assert f'{RECEIVE} on the worker of "usual"' in caplog.text
         with pytest.raises(UndeliverableException, match='worker of "usual"'):
             await roomy.publish_message(Text("." * 5 * MB), DefaultTopicId(), sender=big.id)
+
+
+async def test_the_hosts_limit_holds_for_a_worker_that_reaches_its_server_first(address, monkeypatch):
+    async def ready_late(server, ready=DevServer.ready):
+        await ready(server)
+        await asyncio.wait([sending], timeout=3)
+
+    async def start_and_send():
+        async with working(address, "clerk") as worker:
+            await send(worker, "." * 1000, "clerk/a")
+
+    monkeypatch.setattr(DevServer, "ready", ready_late)
+    async with hosting(address, [(RECEIVE, 100)]):
+        sending = asyncio.create_task(start_and_send())
+        with pytest.raises(UndeliverableException, match=f"{RECEIVE} on the host is 100"):
+            await sending
+
+
+async def test_a_worker_on_another_store_than_its_host_says_so(address, monkeypatch, tmp_path):
+    async with hosting(address), working(address):
+        with monkeypatch.context() as elsewhere:
+            elsewhere.setenv("FOLKMOOT_STORE", str(tmp_path / "other.db"))
+            elsewhere.setattr("folkmoot.compat.autogen_ext.runtimes.grpc._line.CONNECT_SECONDS", 0.3)
+            with pytest.raises(ConnectionError, match=r"other\.db.*the same FOLKMOOT_STORE"):
+                await GrpcWorkerAgentRuntime(address).start()
 
 
 async def test_sends_that_could_never_be_answered_raise(address):

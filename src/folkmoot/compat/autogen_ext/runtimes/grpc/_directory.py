@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -39,7 +40,7 @@ class _Wait(BaseModel):
 class Directory(BaseModel):
     """Each entry names the worker that made it, and goes when that worker does."""
 
-    host: Limits = Limits()
+    host: Limits | None = None  # until the host has started
     types: dict[str, Claim] = {}
     interests: dict[str, _Interest] = {}
     waits: dict[str, _Wait] = {}
@@ -91,6 +92,12 @@ class SharedDirectory:
 
     async def read(self) -> Directory:
         return Directory.model_validate_json((await self._store.load(self._key))[1] or "{}")
+
+    async def host_limits(self) -> Limits:
+        """Wait for them. The host can note them only once its server is up, and a worker may see that first."""
+        while not (limits := (await self.read()).host):  # noqa: ASYNC110 - another process writes them
+            await asyncio.sleep(0.05)
+        return limits
 
     async def change(self, edit: Callable[[Directory], T]) -> T:
         while True:

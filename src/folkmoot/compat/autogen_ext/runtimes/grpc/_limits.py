@@ -22,8 +22,8 @@ class HostConnection:
 
 
 class Limits(NamedTuple):
-    send: int = MOST_BYTES
-    receive: int = MOST_BYTES
+    send: int
+    receive: int
 
     @classmethod
     def read(cls, *configs: GrpcConfig | None) -> Limits:

@@ -26,7 +26,7 @@ from folkmoot.values import fingerprint
 
 from ._directory import Claim, Directory, SharedDirectory
 from ._limits import MOST_BYTES, RECEIVE, SEND, Limits
-from ._session import Session
+from ._session import CONNECT_SECONDS, Session
 
 T = TypeVar("T")
 
@@ -87,10 +87,11 @@ def _actor_type(agent_type: str) -> str:
 
 
 class Line:
-    def __init__(self, session: Session, runtime: Runtime, limits: Limits, receive: Receive) -> None:
+    def __init__(self, session: Session, runtime: Runtime, limits: Limits, host: Limits, receive: Receive) -> None:
         self.name = secrets.token_hex(6)
         self.directory = SharedDirectory(runtime.store, session.id)
-        self._session, self._runtime, self._limits, self._receive = session, runtime, limits, receive
+        self._session, self._runtime, self._receive = session, runtime, receive
+        self._limits, self._host_limits = limits, host
         self._end = asyncio.create_task(session.until_gone())
         self._callers: set[asyncio.Task[Any] | None] = set()
 
@@ -101,7 +102,14 @@ class Line:
         async with Runtime(
             session.address, store=session.store, timeout=None, max_message_bytes=2 * MOST_BYTES, drain_seconds=1
         ) as runtime:
-            line = cls(session, runtime, limits, receive)
+            try:
+                host = await asyncio.wait_for(SharedDirectory(runtime.store, session.id).host_limits(), CONNECT_SECONDS)
+            except TimeoutError:
+                raise ConnectionError(
+                    f"A server answers at {address}, but no host joined {runtime.store} within {CONNECT_SECONDS} "
+                    "seconds. Run a GrpcWorkerAgentRuntimeHost there, with the same FOLKMOOT_STORE as its workers."
+                ) from None
+            line = cls(session, runtime, limits, host, receive)
             try:
                 yield line
             finally:
@@ -137,21 +145,21 @@ class Line:
                 f'Recipient not found: no worker on {self._runtime.store} has registered "{recipient.type}". {advice}'
             )
         there, size = f'the worker of "{recipient.type}"', len(envelope.payload.data)
-        self._check_outward(what := f"The {envelope.payload.type_name} for {recipient}", size, directory)
+        self._check_outward(what := f"The {envelope.payload.type_name} for {recipient}", size)
         claim.limits.check(what, size, there, RECEIVE)
         answer: Answer = await self._unless_lost(
             lambda: self._runtime.send(envelope, _actor(recipient), reply=Answer), self._watch(recipient, claim)
         )
         what, size = f"The reply from {recipient}", len(answer.payload.data) if answer.payload else 0
         claim.limits.check(what, size, there, SEND)
-        directory.host.check(what, size, "the host", RECEIVE, SEND)
+        self._host_limits.check(what, size, "the host", RECEIVE, SEND)
         self._limits.check(what, size, "this worker", RECEIVE)
         return answer
 
     async def publish(self, envelope: Envelope, topic: TopicId, sender: AgentId | None) -> None:
         """One subscriber that can't be reached does not keep it from the rest. If none can be, that is an error."""
         directory, size = await self.directory.read(), len(envelope.payload.data)
-        self._check_outward(what := f"The {envelope.payload.type_name} on {topic}", size, directory)
+        self._check_outward(what := f"The {envelope.payload.type_name} on {topic}", size)
         recipients, faults = directory.subscriptions.recipients(topic, sender), []
         for recipient in recipients:
             try:
@@ -172,9 +180,9 @@ class Line:
     async def until_broken(self) -> None:
         await self._unless_lost(self._runtime.serve)
 
-    def _check_outward(self, what: str, size: int, directory: Directory) -> None:
+    def _check_outward(self, what: str, size: int) -> None:
         self._limits.check(what, size, "this worker", SEND)
-        directory.host.check(what, size, "the host", RECEIVE, SEND)
+        self._host_limits.check(what, size, "the host", RECEIVE, SEND)
 
     async def _is_alive(self, agent_type: str, claim: Claim) -> bool:
         is_starting = time.time() < claim.since + _SILENT_SECONDS
