@@ -1,6 +1,7 @@
 """What the workers of these tests serve. Each worker's folder is its test's."""
 
 import asyncio
+import faulthandler
 import os
 import signal
 from dataclasses import dataclass, field
@@ -97,6 +98,12 @@ class Ledger(Actor[Book]):
     @handler
     async def poison(self, message: Poison) -> None:
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+async def inspectable(runtime):
+    """SIGUSR1 logs every thread's stack, even in a deadlock."""
+    faulthandler.register(signal.SIGUSR1)
+    await runtime.register("ledger", Ledger)
 
 
 async def fragile(runtime):

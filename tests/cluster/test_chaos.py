@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from functools import partial
 
 import psutil
 
@@ -16,6 +17,7 @@ EACH = 10  # from each of two senders to each key
 
 
 async def test_1000_messages_take_effect_once_and_in_order_whatever_fails(start_worker, tmp_path):
+    start_worker, workers = partial(start_worker, name="inspectable"), []
     temporal = start_temporal(file=tmp_path / "temporal.db")
     # Each fault comes while one round of messages is in flight, and the next round waits for it to begin.
     rounds = [asyncio.Event() for _ in range(EACH)]
@@ -68,7 +70,7 @@ async def test_1000_messages_take_effect_once_and_in_order_whatever_fails(start_
     try:
         with Postgres() as postgres:
             store = postgres.url()
-            workers = list(await asyncio.gather(*(start_worker(temporal.address, store) for _ in range(2))))
+            workers += await asyncio.gather(*(start_worker(temporal.address, store) for _ in range(2)))
             async with (
                 asyncio.timeout(540),
                 Runtime(temporal.address, store=store, timeout=None) as asker,
@@ -80,12 +82,24 @@ async def test_1000_messages_take_effect_once_and_in_order_whatever_fails(start_
                         tasks.create_task(ask(asker, key))
                         tasks.create_task(tell(teller, key))
                 books = await asyncio.gather(*(teller.send(Read(), key) for key in KEYS))
+    except Exception:
+        for worker in workers:
+            await report(worker)
+        raise
     finally:
         await temporal.stop()
 
     in_order = list(range(EACH))
     assert [book.entries for book in books] == [{"asker": in_order, "teller": in_order}] * len(KEYS)
     assert deliveries.read_text().count("\n") > 2 * EACH * len(KEYS) == 1000
+
+
+async def report(worker):
+    """A time-out alone does not say whether a worker died, stayed frozen or deadlocked."""
+    state = psutil.Process(worker.pid).status() if worker.poll() is None else f"exit code {worker.returncode}"
+    worker.send_signal(signal.SIGUSR1)
+    await asyncio.sleep(1)
+    print(f"Worker {worker.pid}: {state}\n{worker.log.read_text()}")
 
 
 def is_frozen(worker):
