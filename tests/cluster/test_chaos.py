@@ -17,7 +17,8 @@ EACH = 10  # from each of two senders to each key
 
 
 async def test_1000_messages_take_effect_once_and_in_order_whatever_fails(start_worker, tmp_path):
-    start_worker, workers = partial(start_worker, name="inspectable"), []
+    start_worker = partial(start_worker, name="inspectable")
+    workers = []
     temporal = start_temporal(file=tmp_path / "temporal.db")
     # Each fault comes while one round of messages is in flight, and the next round waits for it to begin.
     rounds = [asyncio.Event() for _ in range(EACH)]
@@ -42,7 +43,7 @@ async def test_1000_messages_take_effect_once_and_in_order_whatever_fails(start_
             await rounds[number].wait()
             await runtime.post(Entry("teller", number), key)
 
-    async def break_things(postgres, store, workers, first_key):
+    async def break_things(postgres, store, first_key):
         nonlocal temporal
         await in_round(0)
         workers.pop(0).kill()
@@ -77,7 +78,7 @@ async def test_1000_messages_take_effect_once_and_in_order_whatever_fails(start_
                 Runtime(temporal.address, store=store, timeout=None) as teller,
             ):
                 async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(break_things(postgres, store, workers, lambda: asker.send(Read(), KEYS[0])))
+                    tasks.create_task(break_things(postgres, store, lambda: asker.send(Read(), KEYS[0])))
                     for key in KEYS:
                         tasks.create_task(ask(asker, key))
                         tasks.create_task(tell(teller, key))

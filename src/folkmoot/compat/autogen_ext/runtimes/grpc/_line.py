@@ -103,7 +103,8 @@ class Line:
             session.address, store=session.store, timeout=None, max_message_bytes=2 * MOST_BYTES, drain_seconds=1
         ) as runtime:
             try:
-                host = await asyncio.wait_for(SharedDirectory(runtime.store, session.id).host_limits(), CONNECT_SECONDS)
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    host = await SharedDirectory(runtime.store, session.id).host_limits()
             except TimeoutError:
                 raise ConnectionError(
                     f"A server answers at {address}, but no host joined {runtime.store} within {CONNECT_SECONDS} "
