@@ -25,7 +25,7 @@ from playwright.sync_api import sync_playwright
 from benchmarks.harness import ROOT, alternate, scratch
 from benchmarks.probes import serving
 from benchmarks.report import at_least, at_most, table, targets
-from folkmoot.journal import lease
+from folkmoot.run import lease
 from folkmoot.store import open_store
 from folkmoot.usage import Usage
 

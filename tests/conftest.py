@@ -74,7 +74,7 @@ def scripted_server(monkeypatch):
 @pytest.fixture(scope="session")
 def local_gguf():
     """The path of a small real model, downloaded once per machine. Use it as `f"local:{local_gguf}"`."""
-    from folkmoot.models.local.weights import locate
+    from folkmoot.models.providers.local.weights import locate
 
     with guard.lifted():
         return locate(SMALL_MODEL).fetch()

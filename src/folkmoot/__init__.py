@@ -16,7 +16,6 @@ if TYPE_CHECKING:
         handler as handler,
     )
     from folkmoot.agent.agent import Agent as Agent
-    from folkmoot.agent.member import Human as Human
     from folkmoot.agent.tools import tool as tool
     from folkmoot.budget import Budget as Budget
     from folkmoot.chat.chat import Chat as Chat
@@ -36,14 +35,15 @@ if TYPE_CHECKING:
         StoreError as StoreError,
     )
     from folkmoot.graph import END as END, Graph as Graph
-    from folkmoot.journal.runs import cancel as cancel, fork as fork, load as load, prune as prune
-    from folkmoot.journal.scope import Context as Context
-    from folkmoot.journal.steps import step as step
     from folkmoot.mcp import MCP as MCP
+    from folkmoot.members.member import Human as Human
     from folkmoot.messages import Image as Image, Message as Message
     from folkmoot.models import Model as Model
     from folkmoot.otel import instrument as instrument
     from folkmoot.result import Result as Result
+    from folkmoot.run.manage import cancel as cancel, fork as fork, load as load, prune as prune
+    from folkmoot.run.scope import Context as Context
+    from folkmoot.run.steps import step as step
     from folkmoot.usage import Price as Price, Usage as Usage
 
 _HOMES = {
@@ -55,7 +55,7 @@ _HOMES = {
     "deep": ["DeepAgent"],
     "graph": ["END", "Graph"],
     "agent.agent": ["Agent"],
-    "agent.member": ["Human"],
+    "members.member": ["Human"],
     "agent.tools": ["tool"],
     "budget": ["Budget"],
     "chat.chat": ["Chat"],
@@ -71,9 +71,9 @@ _HOMES = {
         "RunLocked",
         "StoreError",
     ],
-    "journal.runs": ["cancel", "fork", "load", "prune"],
-    "journal.scope": ["Context"],
-    "journal.steps": ["step"],
+    "run.manage": ["cancel", "fork", "load", "prune"],
+    "run.scope": ["Context"],
+    "run.steps": ["step"],
     "messages": ["Image", "Message"],
     "models": ["Model"],
     "result": ["Result"],

@@ -25,10 +25,10 @@ from urllib.parse import unquote, urlsplit
 
 from folkmoot.agent.tools import Tool, Toolset, ToolsetFailed
 from folkmoot.errors import ConfigError, needs_extra, suggest
-from folkmoot.journal.scope import Scope
 from folkmoot.messages import Image
-from folkmoot.models.remote import require_package, ssl_context
+from folkmoot.models.providers.remote import require_package, ssl_context
 from folkmoot.models.settings import check_headers, require_type, secrets_in
+from folkmoot.run.scope import Scope
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -105,7 +105,7 @@ class MCP(Toolset):
 
     async def _connection(self, scope: Scope) -> _Connection:
         scope.journal.hide(form for secret in self._secrets() for form in (secret, unquote(secret)))
-        return await scope.journal.resource(self, lambda: _connected(self, scope))
+        return await scope.run.resource(self, lambda: _connected(self, scope))
 
     def _secrets(self) -> Iterator[str]:
         """A server that fails often repeats what it was given."""

@@ -14,10 +14,10 @@ from folkmoot.chat.selector import Auto, Handoff, Nominate
 from folkmoot.chat.supervisor import Supervisor
 from folkmoot.chat.transitions import member_name
 from folkmoot.errors import ConfigError, RunFailed, quoted, suggest
-from folkmoot.journal.questions import ask
-from folkmoot.journal.scope import Scope
+from folkmoot.gates.question import ask
 from folkmoot.models.base import Model, as_model
 from folkmoot.result import Question, Stop
+from folkmoot.run.scope import Scope
 from folkmoot.values import fingerprint, name_of
 
 __all__ = ["auto", "handoff", "manual", "nominate", "random", "round_robin", "supervisor"]
@@ -38,7 +38,7 @@ class _Random(Speaker):
 class _Manual(Speaker):
     async def choose(self, floor: Floor, scope: Scope, candidates: list[str]) -> list[Pick]:
         question = Question(scope.step, "speaker", floor.chat.name, "Who speaks next?", tuple(candidates))
-        return [Pick(await ask(scope.journal, question), "chosen by a person")]
+        return [Pick(await ask(scope, question), "chosen by a person")]
 
 
 class _Function(Speaker):

@@ -13,9 +13,9 @@ from folkmoot.chat.says import Says
 from folkmoot.chat.stalled import Stalled
 from folkmoot.errors import ConfigError, require_count
 from folkmoot.events import Recorded
-from folkmoot.journal.scope import Scope
 from folkmoot.messages import Message
 from folkmoot.result import Stop
+from folkmoot.run.scope import Scope
 from folkmoot.values import name_of
 
 __all__ = ["consensus", "says", "stalled", "when"]

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 
 from folkmoot import InputNeeded, StoreError, Usage
 from folkmoot.events import CallEnded, CallStarted, Recorded, RunEnded, ToolEnded, ToolStarted
-from folkmoot.journal.runs import read_run
-from folkmoot.journal.scope import current
+from folkmoot.run.manage import read_run
+from folkmoot.run.scope import current
 from folkmoot.store import open_store
 from folkmoot.testing import ScriptedModel
 

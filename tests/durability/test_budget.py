@@ -5,7 +5,7 @@ import time
 import pytest
 
 from folkmoot import Agent, Budget, BudgetExceeded, Chat, ConfigError, Model, ModelError, RunFailed, step
-from folkmoot.journal import gate
+from folkmoot.gates import model as gate
 from folkmoot.models import Reply, Tokens
 from folkmoot.testing import ScriptedModel, call
 from tests.core.helpers import agent, notices, watch

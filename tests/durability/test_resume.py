@@ -31,8 +31,8 @@ from folkmoot import (
     stop,
     tool,
 )
-from folkmoot.journal import lease
-from folkmoot.journal.runs import read_run
+from folkmoot.run import lease
+from folkmoot.run.manage import read_run
 from folkmoot.store import open_store
 from folkmoot.testing import ScriptedModel, call
 from tests.core.helpers import agent, order, watch

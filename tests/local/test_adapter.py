@@ -109,7 +109,7 @@ async def test_many_calls_at_once_are_all_answered(model):
 
 
 def test_the_port_serves_nobody_without_the_key(local_gguf):
-    from folkmoot.models.local.engine import load
+    from folkmoot.models.providers.local.engine import load
 
     body = json.dumps({"messages": [{"role": "user", "content": "Hello."}], "max_tokens": 1}).encode()
     with pytest.raises(urllib.error.HTTPError, match="401"):

@@ -12,7 +12,7 @@ import pytest
 
 from folkmoot.errors import ConfigError
 from folkmoot.models import Model
-from folkmoot.models.local.weights import DEFAULT, OnDisk, OnHub, locate
+from folkmoot.models.providers.local.weights import DEFAULT, OnDisk, OnHub, locate
 
 REPOS = {
     "acme/one-GGUF": ["README.md", "one.gguf", "mmproj-one.gguf"],
@@ -67,7 +67,8 @@ def hub(tmp_path, monkeypatch):
 
 def fetch(name):
     """In a process of its own, as the hub's client reads its settings on import."""
-    script = f"from folkmoot.models.local.weights import locate; print(locate({name!r}).fetch().read_text(), end='')"
+    script = "from folkmoot.models.providers.local.weights import locate\n"
+    script += f"print(locate({name!r}).fetch().read_text(), end='')"
     return subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 

@@ -58,7 +58,7 @@ def surface():
         yield from (f"{module}.{name}.{one}{signature(getattr(value, one))}" for one in METHODS.get(name, ()))
     for part in (result.Stop, result.Question, result.Agreement):
         yield f"a result's {part.__name__}{signature(part)}"
-    yield f"a run's options: {' '.join(import_module('folkmoot.journal.runnable').RunOptions.__annotations__)}"
+    yield f"a run's options: {' '.join(import_module('folkmoot.run.runnable').RunOptions.__annotations__)}"
     root = click.Context(main)
     yield from (flags(f"folkmoot {name}", main.get_command(root, name)) for name in main.list_commands(root))
     yield f"python -m folkmoot.compat {' '.join(re.findall(r'--[a-z-]+', launcher().format_usage()))}"

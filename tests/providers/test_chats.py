@@ -122,7 +122,7 @@ async def test_a_fallback_on_the_same_api_gets_the_calls_but_not_the_reasoning(s
 
 @pytest.mark.parametrize("kind", REASONERS)
 async def test_reasoning_from_a_stream_that_broke_is_never_sent_back(start, kind, monkeypatch):
-    monkeypatch.setattr("folkmoot.journal.gate.FIRST_BACKOFF_SECONDS", 0)
+    monkeypatch.setattr("folkmoot.gates.model.FIRST_BACKOFF_SECONDS", 0)
     server = start(kind, [Says("Lost", signature="c2ln", fault="dropped"), "Fine."])
 
     result = await streamed(Agent("a", server.model(retries=1)), "Go.")

@@ -9,10 +9,10 @@ import jsonschema
 import pytest
 
 from folkmoot.models import Item, Request, Tokens, schemas
-from folkmoot.models.anthropic import AnthropicReader
-from folkmoot.models.chat_format import ChatReader, chat_body
 from folkmoot.models.faults import provider_error
-from folkmoot.models.gemini import GeminiReader
+from folkmoot.models.providers.anthropic import AnthropicReader
+from folkmoot.models.providers.chat_format import ChatReader, chat_body
+from folkmoot.models.providers.gemini import GeminiReader
 from folkmoot.models.wire import wire_name
 from tests.providers.strict import chat
 from tests.providers.strict.server import Says

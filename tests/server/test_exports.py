@@ -10,15 +10,15 @@ import pytest
 from markdown_it import MarkdownIt
 
 from folkmoot import Agent, Budget, Chat, FolkmootError, Image, Message, ModelError, step, stop
-from folkmoot.export import as_html, as_markdown
-from folkmoot.export.markdown import _prose
-from folkmoot.export.markup import prose
-from folkmoot.export.outline import Outline
 from folkmoot.graph import END, Graph
-from folkmoot.journal import lease
-from folkmoot.journal.runs import read_run
+from folkmoot.run import lease
+from folkmoot.run.manage import read_run
 from folkmoot.store import open_store
 from folkmoot.testing import ScriptedModel, call
+from folkmoot.views import as_html, as_markdown
+from folkmoot.views.markdown import _prose
+from folkmoot.views.markup import prose
+from folkmoot.views.outline import Outline
 from tests.server.hostile import hostile_chat, markdown, markup
 from tests.server.serving import pair
 
@@ -215,5 +215,5 @@ def test_no_mix_of_markdown_pieces_becomes_active():
 
 
 def test_exports_need_no_web_framework():
-    program = "import sys, folkmoot.export; assert not {'fastapi', 'starlette', 'uvicorn'} & set(sys.modules)"
+    program = "import sys, folkmoot.views; assert not {'fastapi', 'starlette', 'uvicorn'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -8,13 +8,14 @@ from typing import Any
 
 from folkmoot.actors.actor import Actor, Handler, handler, handlers_of
 from folkmoot.actors.codec import codec_for
-from folkmoot.agent.conversation import Conversation
-from folkmoot.agent.member import Aside, Member, Seat, Turn
-from folkmoot.journal.job import Job, Options
-from folkmoot.journal.launch import launch
-from folkmoot.journal.scope import Scope
+from folkmoot.agent.conversational import Conversational
+from folkmoot.members.member import Aside, Member, Seat, Turn
 from folkmoot.messages import Message
 from folkmoot.result import Result
+from folkmoot.run.job import Job
+from folkmoot.run.launch import launch
+from folkmoot.run.options import Options
+from folkmoot.run.scope import Scope
 from folkmoot.values import as_text, plain
 
 
@@ -46,7 +47,7 @@ class Talker(Actor[History]):
 
     _needs_journal = True
 
-    def __init__(self, conversation: Conversation[Any]) -> None:
+    def __init__(self, conversation: Conversational[Any]) -> None:
         self.conversation = conversation
         handlers = dict(handlers_of(Talker))
         for kind in ("str", "Message"):

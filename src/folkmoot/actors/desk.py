@@ -19,14 +19,15 @@ from folkmoot.actors.actor import Actor, handler_for
 from folkmoot.actors.codec import codec_for
 from folkmoot.actors.letter import ActorError, ActorId, Letter, Receipt, handling, too_large
 from folkmoot.actors.residents import ActorType, Cell, Residents
-from folkmoot.agent.conversation import Conversation
+from folkmoot.agent.conversational import Conversational
 from folkmoot.errors import ConfigError, FolkmootError, RunFailed, StoreError
-from folkmoot.journal.job import Job, Options
-from folkmoot.journal.launch import launch
-from folkmoot.journal.scope import Scope, current
 from folkmoot.journal.writer import Journal
 from folkmoot.messages import Image
 from folkmoot.result import Result
+from folkmoot.run.job import Job
+from folkmoot.run.launch import launch
+from folkmoot.run.options import Options
+from folkmoot.run.scope import Scope, current
 from folkmoot.store import Store
 from folkmoot.store.letters import ROUND, Letters
 from folkmoot.usage import Usage
@@ -258,7 +259,7 @@ def _submitted(kind: ActorType, letter: Letter) -> Job:
     if not kind.runnable:
         raise ActorError(f'"{kind.name}" is not an Agent, Chat, Graph or step, so it takes no runs.', "no-handler")
     task = json.loads(letter.body)
-    if isinstance(kind.runnable, Conversation) and isinstance(task, list):
+    if isinstance(kind.runnable, Conversational) and isinstance(task, list):
         with suppress(TypeError):  # then it is no task, and `job` says so
             task = [Image(**part) if isinstance(part, dict) else part for part in task]
     return kind.runnable.job(task)

@@ -15,10 +15,10 @@ from folkmoot.actors.letter import ActorError, ActorId, Letter, Receipt
 from folkmoot.actors.post import Post
 from folkmoot.budget import COUNTED, Budget
 from folkmoot.errors import BudgetExceeded, FolkmootError, InputNeeded
-from folkmoot.journal.loans import lend
+from folkmoot.gates.allowance import lend
+from folkmoot.gates.question import ask
 from folkmoot.journal.log import Log
-from folkmoot.journal.questions import ask
-from folkmoot.journal.scope import Scope
+from folkmoot.run.scope import Scope
 from folkmoot.usage import Usage
 from folkmoot.values import fingerprint
 
@@ -98,7 +98,7 @@ async def _send_away(scope: Scope, post: Post, letter: Letter, timeout: float | 
         if not (pending := error.result.pending):
             break
         letter.answers = {
-            one.id: await ask(scope.journal, replace(one, id=scope.at(f"ask{fingerprint(one.id)}"))) for one in pending
+            one.id: await ask(scope, replace(one, id=scope.at(f"ask{fingerprint(one.id)}"))) for one in pending
         }
     if isinstance(error, BudgetExceeded):
         receipt.error = _as_ours(error, scope, most, letter.budget)

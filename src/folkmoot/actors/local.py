@@ -10,7 +10,7 @@ from folkmoot.actors.desk import Desk, Superseded, log
 from folkmoot.actors.letter import ActorError, Letter, Receipt
 from folkmoot.actors.post import Post, timed_out
 from folkmoot.errors import StoreError, suggest
-from folkmoot.journal.scope import current
+from folkmoot.run.scope import current
 
 _SENDS_PER_YIELD = 64
 

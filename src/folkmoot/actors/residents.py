@@ -12,10 +12,10 @@ from typing import Any
 from folkmoot.actors.actor import Actor, Handler, handlers_of
 from folkmoot.actors.conversations import Talker
 from folkmoot.actors.letter import ActorId
-from folkmoot.agent.conversation import Conversation
+from folkmoot.agent.conversational import Conversational
 from folkmoot.errors import ConfigError
-from folkmoot.journal.runnable import Runnable
-from folkmoot.journal.steps import Step
+from folkmoot.run.runnable import Runnable
+from folkmoot.run.steps import Step
 from folkmoot.values import name_of
 
 Factory = Callable[..., Any] | Runnable[Any, Any]
@@ -31,7 +31,7 @@ class ActorType:
         self.make: Callable[[ActorId], Any] | None = None
         if isinstance(factory, Runnable | Step):
             self.runnable = factory
-            if isinstance(factory, Conversation):
+            if isinstance(factory, Conversational):
                 self.make, self.handlers = lambda _: factory, Talker(factory)._handlers()
         elif isinstance(factory, type) and issubclass(factory, Actor) and _takes(factory):
             self.make, self.handlers = lambda _: factory(), handlers_of(factory)
@@ -48,7 +48,7 @@ class ActorType:
         made = self.make(id)
         if inspect.isawaitable(made):
             made = await made
-        if isinstance(made, Conversation):
+        if isinstance(made, Conversational):
             return Talker(made)
         if not isinstance(made, Actor):
             raise ConfigError(

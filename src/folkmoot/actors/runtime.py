@@ -19,13 +19,13 @@ from folkmoot.actors.letter import ActorError, ActorId, Letter, handling
 from folkmoot.actors.local import LocalPost
 from folkmoot.actors.post import Post
 from folkmoot.actors.residents import ActorType, Factory
-from folkmoot.agent.member import Member
 from folkmoot.budget import Budget, check_budget
 from folkmoot.errors import ConfigError, require_count
 from folkmoot.events import Event
-from folkmoot.journal.job import check_run_id, new_run_id
-from folkmoot.journal.scope import Scope, current
+from folkmoot.members.member import Member
 from folkmoot.result import Result
+from folkmoot.run.options import check_run_id, new_run_id
+from folkmoot.run.scope import Scope, current
 from folkmoot.store import Store, StoreSpec, open_store
 from folkmoot.store.letters import ROUND
 from folkmoot.store.sqlite import SQLiteStore

@@ -12,11 +12,11 @@ from folkmoot.actors.post import Outdated, Post
 from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError
 from folkmoot.events import Answered, Event, Finished
-from folkmoot.journal.job import check_run_id
 from folkmoot.journal.log import Log
-from folkmoot.journal.questions import check_answers
-from folkmoot.journal.runs import read_run
 from folkmoot.result import Result
+from folkmoot.run.answers import check_answers
+from folkmoot.run.manage import read_run
+from folkmoot.run.options import check_run_id
 from folkmoot.store.letters import StoredLetter
 
 

@@ -10,26 +10,26 @@ from functools import cached_property, partial
 from typing import Any, TypeVar, get_args
 
 from folkmoot.agent.calling import MAX_RESULT_BYTES, run_calls, sendable
-from folkmoot.agent.conversation import Conversation
-from folkmoot.agent.member import Seat, Turn, aside_note
+from folkmoot.agent.conversational import Conversational
 from folkmoot.agent.output import Output
 from folkmoot.agent.reading import answer_of, split_asides
 from folkmoot.agent.tools import Delegation, Tool, ToolLike, Toolset, ToolsetFailed, as_tool
 from folkmoot.agent.window import Overflow, consult
 from folkmoot.errors import ConfigError, ModelError, RunFailed, require_count, suggest
-from folkmoot.journal.gate import require
-from folkmoot.journal.job import MAX_DEPTH
-from folkmoot.journal.prompt import Prompt
-from folkmoot.journal.scope import Scope
+from folkmoot.members.member import Seat, Turn, aside_note
 from folkmoot.messages import USER, Message
 from folkmoot.models import Item, Model
 from folkmoot.models.base import as_model
+from folkmoot.models.checks import require
+from folkmoot.models.prompt import Prompt
 from folkmoot.result import Result
+from folkmoot.run.job import MAX_DEPTH
+from folkmoot.run.scope import Scope
 
 T = TypeVar("T")
 
 
-class Agent(Conversation[T]):
+class Agent(Conversational[T]):
     """A model in a role. It holds no run state, so one object serves many runs at once."""
 
     of = "agent"
@@ -75,7 +75,7 @@ class Agent(Conversation[T]):
         self._by_wire_name([tool for tool in self.tools if isinstance(tool, Tool)])
 
     @property
-    def _delegates(self) -> list[Conversation[Any]]:
+    def _delegates(self) -> list[Conversational[Any]]:
         return [tool.delegate for tool in self.tools if isinstance(tool, Delegation)]
 
     @cached_property

@@ -11,13 +11,14 @@ from folkmoot import loops
 from folkmoot.agent.tools import Tool
 from folkmoot.errors import BudgetExceeded, FolkmootError, InputNeeded, suggest
 from folkmoot.events import ToolEnded, ToolStarted
-from folkmoot.journal.effects import count_tool_calls, settle_doubt
+from folkmoot.gates.question import ask
+from folkmoot.gates.tool import count_tool_calls, settle_doubt
 from folkmoot.journal.faults import describe
-from folkmoot.journal.questions import ask, is_yes
-from folkmoot.journal.scope import Scope
 from folkmoot.messages import Image, clip, content
 from folkmoot.models import Item, ToolCall
 from folkmoot.result import Question
+from folkmoot.run.answers import is_yes
+from folkmoot.run.scope import Scope
 from folkmoot.values import as_text
 
 MAX_RESULT_BYTES = 1_000_000
@@ -68,7 +69,7 @@ class _Run:
         journal, step, earlier = self.scope.journal, self.scope.step, self.earlier
         ended = journal.find(ToolEnded, step)
         if earlier and replace(earlier, attempt=self.started.attempt) != self.started:
-            raise journal.mismatch(step, f'the call to "{self.started.name}"')
+            raise self.scope.run.mismatch(step, f'the call to "{self.started.name}"')
         if ended and ended.outcome != "unwound":
             return ended
         ended = await self._refusal() or await self._enter()
@@ -90,7 +91,7 @@ class _Run:
             return self._without_running(f"The tool did not run. Correct its arguments and call it again: {error}")
         if tool.needs_approval:
             prompt = f'"{agent}" wants to call {tool.name}({self.started.arguments}). Approve? (yes or no)'
-            answer = await ask(self.scope.journal, Question(self.scope.at("approval"), "approval", tool.name, prompt))
+            answer = await ask(self.scope, Question(self.scope.at("approval"), "approval", tool.name, prompt))
             if not is_yes(answer):
                 return self._without_running(f"A person declined this call, saying: {answer}")
         return None if tool.retry_safe else await settle_doubt(self.scope)

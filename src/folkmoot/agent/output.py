@@ -9,12 +9,12 @@ from dataclasses import is_dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from folkmoot.agent.member import Aside
 from folkmoot.agent.reading import json_values
 from folkmoot.errors import ConfigError
 from folkmoot.events import Recorded
 from folkmoot.journal.faults import describe
-from folkmoot.journal.scope import Scope
+from folkmoot.members.member import Aside
+from folkmoot.run.scope import Scope
 from folkmoot.values import explain
 
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from folkmoot.agent.conversation import Conversation
+from folkmoot.agent.conversational import Conversational
 from folkmoot.agent.output import schema_of, validate
 from folkmoot.errors import ConfigError, RunFailed
-from folkmoot.journal.scope import Scope, is_context
 from folkmoot.models.wire import ToolSpec, wire_name
+from folkmoot.run.scope import Scope, is_context
 from folkmoot.values import hints_of, name_of
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Toolset(ABC):
 
     @abstractmethod
     async def tools(self, scope: Scope) -> Sequence[Tool]:
-        """Called on each turn. Keep a connection with `scope.journal.resource`."""
+        """Called on each turn. Keep a connection with `scope.run.resource`."""
 
 
 class ToolsetFailed(RunFailed):
@@ -126,7 +126,7 @@ class Delegation(FunctionTool[[str], Any]):
 
     retry_safe = True
 
-    def __init__(self, delegate: Conversation[Any]) -> None:
+    def __init__(self, delegate: Conversational[Any]) -> None:
         async def run(task: str) -> Any:
             """Delegate.
 
@@ -141,13 +141,13 @@ class Delegation(FunctionTool[[str], Any]):
         self.delegate = delegate
 
 
-ToolLike = Callable[..., Any] | Tool | Toolset | Conversation[Any]
+ToolLike = Callable[..., Any] | Tool | Toolset | Conversational[Any]
 
 
 def as_tool(given: ToolLike) -> Tool | Toolset:
     if isinstance(given, Tool | Toolset):
         return given
-    if isinstance(given, Conversation):
+    if isinstance(given, Conversational):
         return Delegation(given)
     if not callable(given):
         raise ConfigError(f"A tool is a function, an Agent, a Chat or an MCP server, not {given!r}.")

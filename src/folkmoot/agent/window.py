@@ -13,11 +13,11 @@ from typing import Literal
 from folkmoot.agent.reading import answer_of
 from folkmoot.errors import ModelError
 from folkmoot.events import Trimmed
-from folkmoot.journal.gate import Called, call_model, count_tokens, is_answered
-from folkmoot.journal.prompt import Prompt, size_of
-from folkmoot.journal.scope import Scope
+from folkmoot.gates.model import Called, call_model, count_tokens, is_answered
 from folkmoot.messages import clip
 from folkmoot.models import Item, Model
+from folkmoot.models.prompt import Prompt, size_of
+from folkmoot.run.scope import Scope
 
 Overflow = Literal["trim", "summarize", "error"]
 
@@ -44,7 +44,7 @@ async def consult(
     journal, cuts = scope.journal, 0
 
     async def cut_to(size: int, *, may_clip: bool = True) -> bool:
-        cutter = _Cutter(Scope(journal, f"{step}.cut{cuts}", scope), agent, model, prompt, size)
+        cutter = _Cutter(Scope(scope.run, f"{step}.cut{cuts}", scope), agent, model, prompt, size)
         if cuts < _MOST_CUTS and (cut := await cutter.plan(summarize=overflow == "summarize", may_clip=may_clip)):
             journal.add(cut)
             return True
@@ -93,7 +93,7 @@ async def _size(scope: Scope, model: Model, prompt: Prompt, room: int) -> tuple[
     At a token a byte we would cut a long document that fits four times over. Where the guess is wrong, the provider's
     rejection costs no tokens.
     """
-    total, new_bytes, new_images = prompt.bound(model, scope.journal.token_counts)
+    total, new_bytes, new_images = prompt.bound(model, scope.run.token_counts)
     if total > room and (exact := await count_tokens(scope, model, prompt)):
         return exact, exact
     counted = total - new_bytes - new_images * max(model.adapter.image_tokens - _USUAL_IMAGE_TOKENS, 0)

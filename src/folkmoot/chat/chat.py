@@ -8,21 +8,22 @@ from functools import cached_property
 from typing import Any, Literal
 
 from folkmoot.agent.agent import Agent
-from folkmoot.agent.conversation import Conversation
-from folkmoot.agent.member import FunctionMember, Member, Seat, Turn, aside_note
+from folkmoot.agent.conversational import Conversational
 from folkmoot.chat.floor import Floor
 from folkmoot.chat.memory import Memory
 from folkmoot.chat.names import fold
 from folkmoot.chat.rules import Condition, Rule, Speaker
 from folkmoot.chat.transitions import Edges, Transitions, member_name
 from folkmoot.errors import ConfigError, require_count, suggest
-from folkmoot.journal.gate import require
-from folkmoot.journal.job import MAX_DEPTH, Options
-from folkmoot.journal.launch import launch
-from folkmoot.journal.scope import Scope
+from folkmoot.members.member import FunctionMember, Member, Seat, Turn, aside_note
 from folkmoot.messages import Message
 from folkmoot.models import Model
+from folkmoot.models.checks import require
 from folkmoot.result import Result
+from folkmoot.run.job import MAX_DEPTH
+from folkmoot.run.launch import launch
+from folkmoot.run.options import Options
+from folkmoot.run.scope import Scope
 from folkmoot.speakers import as_speaker
 from folkmoot.values import as_text
 
@@ -33,7 +34,7 @@ _OPENINGS = ("in_turn", "parallel")
 MemberLike = Member | Callable[..., Any]
 
 
-class Chat(Conversation[Any]):
+class Chat(Conversational[Any]):
     """Members who share one history and take turns, until a stop condition or a limit ends it."""
 
     of = "chat"

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
-from folkmoot.agent.member import Aside, Turn
 from folkmoot.chat.floor import Floor
 from folkmoot.chat.names import fold
 from folkmoot.chat.rules import Condition
 from folkmoot.errors import ConfigError, suggest
-from folkmoot.journal.scope import Scope
+from folkmoot.members.member import Aside, Turn
 from folkmoot.messages import Message, clip
 from folkmoot.result import Agreement, Stop
+from folkmoot.run.scope import Scope
 
 if TYPE_CHECKING:
     from folkmoot.chat.chat import Chat

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from folkmoot import loops
-from folkmoot.agent.member import Seat, Turn
 from folkmoot.agent.reading import split_asides
 from folkmoot.chat.rules import Pick, Rule
 from folkmoot.events import TurnStarted
-from folkmoot.journal.scope import Scope
+from folkmoot.members.member import Seat, Turn
 from folkmoot.messages import Message
 from folkmoot.result import Result, Stop
+from folkmoot.run.scope import Scope
 
 if TYPE_CHECKING:
     from folkmoot.chat.chat import Chat
@@ -71,7 +71,7 @@ class Floor:
             return [forced]
         if recorded and not chat.speaker.leads:
             if recorded.speaker not in (chat.transitions.followers(self.last.speaker) if self.last else chat.members):
-                raise self.scope.journal.mismatch(recorded.step, f'the turn of "{recorded.speaker}"')
+                raise self.scope.run.mismatch(recorded.step, f'the turn of "{recorded.speaker}"')
             return [Pick(recorded.speaker, recorded.why)]
         candidates = self.candidates()
         if not candidates:

@@ -6,14 +6,14 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from folkmoot.agent.member import Turn
 from folkmoot.agent.tools import Tool
 from folkmoot.chat.floor import Floor
 from folkmoot.chat.rules import Rule
 from folkmoot.chat.transitions import member_name
 from folkmoot.errors import ConfigError, suggest
-from folkmoot.journal.scope import Scope
+from folkmoot.members.member import Turn
 from folkmoot.messages import Message, encodable
+from folkmoot.run.scope import Scope
 
 if TYPE_CHECKING:
     from folkmoot.chat.chat import Chat

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from folkmoot.agent.member import Turn
-from folkmoot.journal.scope import Scope
+from folkmoot.members.member import Turn
 from folkmoot.messages import Message
 from folkmoot.models import Model
 from folkmoot.result import Stop
+from folkmoot.run.scope import Scope
 
 if TYPE_CHECKING:
     from folkmoot.chat.chat import Chat

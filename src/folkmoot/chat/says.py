@@ -6,14 +6,14 @@ import json
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from folkmoot.agent.member import Aside, Turn
 from folkmoot.agent.reading import find_word
 from folkmoot.chat.floor import Floor
 from folkmoot.chat.rules import Condition, Pick
 from folkmoot.chat.transitions import member_name
-from folkmoot.journal.scope import Scope
+from folkmoot.members.member import Aside, Turn
 from folkmoot.messages import Message
 from folkmoot.result import Stop
+from folkmoot.run.scope import Scope
 
 if TYPE_CHECKING:
     from folkmoot.chat.chat import Chat

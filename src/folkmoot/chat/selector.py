@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from folkmoot.agent.member import Aside, Turn
 from folkmoot.agent.tools import Tool
 from folkmoot.agent.window import consult
 from folkmoot.chat.floor import Floor
 from folkmoot.chat.names import named_in
 from folkmoot.chat.rules import Pick, Speaker
-from folkmoot.journal.prompt import Prompt
-from folkmoot.journal.scope import Scope
+from folkmoot.members.member import Aside, Turn
 from folkmoot.messages import Message, clip
 from folkmoot.models import Item, Model
+from folkmoot.models.prompt import Prompt
+from folkmoot.run.scope import Scope
 
 if TYPE_CHECKING:
     from folkmoot.chat.chat import Chat

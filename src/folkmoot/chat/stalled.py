@@ -10,13 +10,13 @@ import unicodedata
 from collections import deque
 from dataclasses import dataclass, field
 
-from folkmoot.agent.member import Turn
 from folkmoot.agent.reading import UNSPACED
 from folkmoot.chat.floor import Floor
 from folkmoot.chat.rules import Condition
-from folkmoot.journal.scope import Scope
+from folkmoot.members.member import Turn
 from folkmoot.messages import Message
 from folkmoot.result import Stop
+from folkmoot.run.scope import Scope
 
 _MOST_REMEMBERED = 24
 _PUNCTUATION = r"\s!-/:-@\[-`{-~\u00a1\u00bf\u060c\u061f\u0964\u2000-\u206f\u3000-\u303f"

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from folkmoot.agent.member import Turn
 from folkmoot.agent.output import Output
 from folkmoot.agent.reading import answer_of
 from folkmoot.agent.window import consult
@@ -16,11 +15,12 @@ from folkmoot.chat.names import fold, named_in
 from folkmoot.chat.rules import Pick, Speaker
 from folkmoot.chat.selector import roster
 from folkmoot.errors import ConfigError
-from folkmoot.journal.prompt import Prompt
-from folkmoot.journal.scope import Scope
+from folkmoot.members.member import Turn
 from folkmoot.messages import Message, clip
 from folkmoot.models import Item, Model
+from folkmoot.models.prompt import Prompt
 from folkmoot.result import Stop
+from folkmoot.run.scope import Scope
 
 if TYPE_CHECKING:
     from folkmoot.chat.chat import Chat

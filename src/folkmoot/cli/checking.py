@@ -11,15 +11,15 @@ from rich.table import Table
 from rich.text import Text
 
 from folkmoot.agent.agent import Agent
-from folkmoot.agent.conversation import Conversation
-from folkmoot.agent.member import FunctionMember, Human, Member
+from folkmoot.agent.conversational import Conversational
 from folkmoot.chat.chat import Chat
 from folkmoot.cli import complain
 from folkmoot.cli.options import model_option
 from folkmoot.cli.screen import Screen, counted, one_line, print_json, table, text
 from folkmoot.cli.transcript import Colours
 from folkmoot.graph import Graph
-from folkmoot.journal.gate import check_model
+from folkmoot.members.member import FunctionMember, Human, Member
+from folkmoot.models.checks import check_model
 from folkmoot.teamfile import load_team
 from folkmoot.teamfile.document import spelling
 from folkmoot.teamfile.schema import POLICIES, TEAM
@@ -42,7 +42,7 @@ def check(team: str, model: str | None) -> None:
     if not loaded.lacks:
         for one in getattr(found, "models", ()):
             check_model(one, needs_price=loaded.budget.usd is not None)
-        if isinstance(found, Conversation):
+        if isinstance(found, Conversational):
             found.check(images=False)
     screen.print(Text.assemble(text(team, "bold"), (" is valid.", "green")))
     drawing = _Drawing(screen)

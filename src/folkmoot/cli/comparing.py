@@ -18,8 +18,8 @@ from folkmoot.cli.options import budget_from, json_option, limit_options, model_
 from folkmoot.cli.screen import Screen, counted, dollars, print_json, table, text
 from folkmoot.cli.trials import Row, Trial, comparison, contenders
 from folkmoot.errors import ConfigError, suggest
-from folkmoot.journal.job import Options
-from folkmoot.journal.questions import terminal_asker
+from folkmoot.run.options import Options
+from folkmoot.run.terminal import terminal_asker
 from folkmoot.teamfile import load_team
 from folkmoot.teamfile.document import spelling
 from folkmoot.teamfile.schema import POLICIES

@@ -18,13 +18,13 @@ from folkmoot.cli.summary import print_next_step, print_summary
 from folkmoot.cli.transcript import Transcript
 from folkmoot.errors import ConfigError, FolkmootError, InputNeeded, ReplayMismatch
 from folkmoot.events import Event, RunStarted
-from folkmoot.journal.job import Job, Options, new_run_id
-from folkmoot.journal.launch import launch
-from folkmoot.journal.questions import terminal_asker
-from folkmoot.journal.runs import read_run
-from folkmoot.journal.writer import Asker
 from folkmoot.otel import traced_from_environment
 from folkmoot.result import Question, Result
+from folkmoot.run.job import Job
+from folkmoot.run.launch import launch
+from folkmoot.run.manage import read_run
+from folkmoot.run.options import Asker, Options, new_run_id
+from folkmoot.run.terminal import terminal_asker
 from folkmoot.store import open_store
 from folkmoot.teamfile import root_of
 

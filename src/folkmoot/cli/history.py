@@ -17,8 +17,8 @@ from folkmoot.cli.transcript import Transcript
 from folkmoot.errors import ConfigError
 from folkmoot.events import RunStarted
 from folkmoot.journal.log import Log
-from folkmoot.journal.runs import as_listed, cancel_run, on_store, prune_runs, read_run
 from folkmoot.messages import printable
+from folkmoot.run.manage import as_listed, cancel_run, on_store, prune_runs, read_run
 from folkmoot.store import RunInfo, Store
 
 _LISTED = ("id", "name", "task", "status", "created", "updated", "requests", "tokens", "usd")
@@ -101,7 +101,7 @@ def _print_run(log: Log, store: str) -> None:
 
 
 def _export(log: Log, form: str | None, output: str | None) -> None:
-    from folkmoot.export import as_html, as_markdown
+    from folkmoot.views import as_html, as_markdown
 
     if not (form := form or _FORMATS.get(Path(output or "").suffix.lower())):
         raise ConfigError(f"The name {output} implies no format. End it in .md, .json or .html, or give --format.")

@@ -14,15 +14,16 @@ from typing import Any
 
 import click
 
-from folkmoot.agent.conversation import Conversation
+from folkmoot.agent.conversational import Conversational
 from folkmoot.cli.driving import drive
 from folkmoot.cli.options import budget_from, json_option, limit_options, model_option, store_option
 from folkmoot.errors import ConfigError, ReplayMismatch, RunFailed, quoted
-from folkmoot.journal.job import Job, Options
 from folkmoot.journal.log import Log
-from folkmoot.journal.questions import check_answers
-from folkmoot.journal.runs import fork_run, on_store, read_run
 from folkmoot.messages import Image, encodable, printable
+from folkmoot.run.answers import check_answers
+from folkmoot.run.job import Job
+from folkmoot.run.manage import fork_run, on_store, read_run
+from folkmoot.run.options import Options
 from folkmoot.store.base import Store
 from folkmoot.teamfile import Team, file_of, load_team, root_of, stored_team
 from folkmoot.teamfile.parsing import as_text, read_file, read_stream
@@ -59,7 +60,7 @@ def run(
     """
     with redirect_stdout(sys.stderr):  # for whatever the team's Python files print
         loaded = load_team(team, model)
-    if isinstance(loaded.runnable, Conversation) and task and task.endswith((".txt", ".md")) and os.path.isfile(task):
+    if isinstance(loaded.runnable, Conversational) and task and task.endswith((".txt", ".md")) and os.path.isfile(task):
         raise ConfigError(f"{task} is a file. For its text, use --task-file. For its name, put it in a sentence.")
     job = loaded.job(_task(task, task_file), [Image.from_file(path) for path in images])
     budget = budget_from(limits, loaded.budget.limits())

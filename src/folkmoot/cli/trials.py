@@ -14,16 +14,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from folkmoot.agent.agent import Agent
-from folkmoot.agent.conversation import Conversation
-from folkmoot.agent.member import Human
+from folkmoot.agent.conversational import Conversational
 from folkmoot.agent.reading import find_word
 from folkmoot.chat.chat import Chat
 from folkmoot.chat.memory import Memory
 from folkmoot.chat.rules import Rule
 from folkmoot.errors import ConfigError, FolkmootError, ModelError
-from folkmoot.journal.job import Job
-from folkmoot.journal.scope import Scope
+from folkmoot.members.member import Human
 from folkmoot.result import Result
+from folkmoot.run.job import Job
+from folkmoot.run.scope import Scope
 from folkmoot.speakers import as_speaker, manual
 from folkmoot.teamfile.tasks import Task
 from folkmoot.usage import Usage
@@ -65,7 +65,7 @@ class Row:
         self.graded += trial.correct is not None
 
 
-def contenders(chat: Chat, policies: Sequence[str]) -> dict[str, Conversation[Any]]:
+def contenders(chat: Chat, policies: Sequence[str]) -> dict[str, Conversational[Any]]:
     if any(isinstance(member, Human) for member in chat.members.values()) or manual in map(as_speaker, policies):
         raise ConfigError("A comparison runs unattended, so it takes no human member, nor the manual policy.")
     return {**{policy: _under(chat, policy) for policy in policies}, SINGLE: _alone(chat)}
@@ -111,7 +111,7 @@ def _agents_of(chat: Chat) -> Iterator[Agent[Any]]:
 
 
 def comparison(
-    name: str, entrants: dict[str, Conversation[Any]], tasks: list[Task], exact: bool, report: Callable[[Trial], None]
+    name: str, entrants: dict[str, Conversational[Any]], tasks: list[Task], exact: bool, report: Callable[[Trial], None]
 ) -> Job:
     for entrant in entrants.values():
         entrant.check(images=False)

@@ -7,12 +7,12 @@ import json
 from typing import Literal
 
 from folkmoot.agent.calling import run_calls
-from folkmoot.agent.member import Member, Seat, Turn
 from folkmoot.agent.tools import Tool, tool
 from folkmoot.code.blocks import CodeBlock, code_blocks
 from folkmoot.code.outcome import SUCCEEDED
 from folkmoot.code.sandbox import Sandbox
 from folkmoot.errors import ConfigError
+from folkmoot.members.member import Member, Seat, Turn
 from folkmoot.messages import Message
 from folkmoot.models import ToolCall
 from folkmoot.values import plain

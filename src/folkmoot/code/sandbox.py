@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
+from folkmoot.code.backends import BACKENDS, Script
 from folkmoot.code.blocks import CodeBlock
 from folkmoot.code.outcome import TIMED_OUT, Capture, Outcome
-from folkmoot.code.places import PLACES, Script
 from folkmoot.code.workspace import Workspace
 from folkmoot.errors import ConfigError, require_count, suggest
 from folkmoot.messages import encodable
@@ -39,8 +39,8 @@ class Sandbox:
         max_output: int = 20_000,
         env: Mapping[str, str] | None = None,
     ) -> None:
-        if not isinstance(kind, str) or kind not in PLACES:
-            raise ConfigError(f"There is no sandbox called {kind!r}. {suggest(str(kind), PLACES)}")
+        if not isinstance(kind, str) or kind not in BACKENDS:
+            raise ConfigError(f"There is no sandbox called {kind!r}. {suggest(str(kind), BACKENDS)}")
         if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout <= 86_400:
             raise ConfigError(f"timeout must be a number of seconds above 0 and up to a day, not {timeout!r}.")
         require_count("memory_mb", memory_mb, 32)
@@ -50,20 +50,20 @@ class Sandbox:
         self.kind = kind
         self.timeout = timeout
         self.max_output = max_output
-        self._place = PLACES[kind](timeout, memory_mb * 2**20, dict(env or {}))
-        self._place.check()
+        self._backend = BACKENDS[kind](timeout, memory_mb * 2**20, dict(env or {}))
+        self._backend.check()
         self._workspace = None if folder is None else Workspace(folder)
         if self._workspace:
             self._workspace.create()
 
     @property
     def languages(self) -> tuple[str, ...]:
-        return self._place.languages
+        return self._backend.languages
 
     @property
     def summary(self) -> str:
         """What a model should know before it writes code for this sandbox."""
-        return self._place.summary
+        return self._backend.summary
 
     @property
     def leaves_no_trace(self) -> bool:
@@ -109,7 +109,7 @@ class Sandbox:
                 output.note(str(refusal))
                 return 1
         if block.kind in self.languages:
-            return await self._place.run(Script(encodable(block.code), block.kind, workspace.root, saved_as), output)
+            return await self._backend.run(Script(encodable(block.code), block.kind, workspace.root, saved_as), output)
         if saved_as and block.kind != "shell":
             output.note(f"Saved {saved_as}.")
             return 0

@@ -20,12 +20,11 @@ from folkmoot.cli import ENDED, FAILED, INTERRUPTED, PAUSED, exit_code
 from folkmoot.cli.options import DEFAULT_STORE, limit_flag
 from folkmoot.compat import install, program
 from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, InputNeeded, RunFailed
-from folkmoot.journal.job import Options, new_run_id
-from folkmoot.journal.questions import terminal_asker
-from folkmoot.journal.writer import Asker
 from folkmoot.messages import printable
 from folkmoot.otel import traced_from_environment
 from folkmoot.result import Question
+from folkmoot.run.options import Asker, Options, new_run_id
+from folkmoot.run.terminal import terminal_asker
 from folkmoot.usage import Usage
 from folkmoot.values import fingerprint
 

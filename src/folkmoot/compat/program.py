@@ -20,16 +20,18 @@ from weakref import WeakKeyDictionary
 from folkmoot.compat.bridge import own_loop, settle, start_on
 from folkmoot.errors import ConfigError, FolkmootError, ModelError
 from folkmoot.events import CallStarted, Event, Token, ToolEnded, ToolStarted
-from folkmoot.journal.effects import count_tool_calls, settle_doubt
-from folkmoot.journal.gate import Called, call_model, check_model, is_answered
-from folkmoot.journal.job import Job, Options
-from folkmoot.journal.launch import launch
-from folkmoot.journal.prompt import Prompt
-from folkmoot.journal.scope import Scope, current
+from folkmoot.gates.model import Called, call_model, is_answered
+from folkmoot.gates.tool import count_tool_calls, settle_doubt
 from folkmoot.loops import running_loop
 from folkmoot.messages import Message, encodable
 from folkmoot.models import Model
+from folkmoot.models.checks import check_model
+from folkmoot.models.prompt import Prompt
 from folkmoot.result import Result
+from folkmoot.run.job import Job
+from folkmoot.run.launch import launch
+from folkmoot.run.options import Options
+from folkmoot.run.scope import Scope, current
 from folkmoot.values import fingerprint
 
 T = TypeVar("T")

@@ -14,9 +14,9 @@ from folkmoot.agent.tools import Tool, ToolLike, Toolset, as_tool
 from folkmoot.code.workspace import MAX_FILE_BYTES, Workspace
 from folkmoot.deep.files import PLAN, Files
 from folkmoot.errors import ConfigError, require_count
-from folkmoot.journal.scope import Scope
 from folkmoot.messages import Image
 from folkmoot.models import Model
+from folkmoot.run.scope import Scope
 from folkmoot.values import as_text, fingerprint
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from folkmoot import loops
 from folkmoot.agent.tools import Tool, tool
 from folkmoot.code.workspace import Workspace
 from folkmoot.errors import ConfigError
-from folkmoot.journal.steps import step
+from folkmoot.run.steps import step
 from folkmoot.values import fingerprint
 
 PLAN = "plan.md"

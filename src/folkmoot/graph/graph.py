@@ -10,12 +10,12 @@ from folkmoot.graph.nodes import Approval, Ask, Node, Template, as_node
 from folkmoot.graph.routes import END, Edges, Routes
 from folkmoot.graph.state import StateType
 from folkmoot.graph.walk import Walk
-from folkmoot.journal.job import Job
-from folkmoot.journal.runnable import Runnable
-from folkmoot.journal.scope import Scope
 from folkmoot.messages import Message
 from folkmoot.models import Model
 from folkmoot.result import Result
+from folkmoot.run.job import Job
+from folkmoot.run.runnable import Runnable
+from folkmoot.run.scope import Scope
 from folkmoot.values import fingerprint
 
 S = TypeVar("S")

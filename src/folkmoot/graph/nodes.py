@@ -10,15 +10,16 @@ from dataclasses import dataclass
 from string import Formatter
 from typing import Any
 
-from folkmoot.agent.conversation import Conversation
+from folkmoot.agent.conversational import Conversational
 from folkmoot.errors import ConfigError, RunFailed
+from folkmoot.gates.question import ask
 from folkmoot.graph.state import StateType, Update, lent
-from folkmoot.journal.questions import ask, is_yes
-from folkmoot.journal.runnable import Runnable
-from folkmoot.journal.scope import Scope, is_context
-from folkmoot.journal.steps import Step
 from folkmoot.models import Model
 from folkmoot.result import Question
+from folkmoot.run.answers import is_yes
+from folkmoot.run.runnable import Runnable
+from folkmoot.run.scope import Scope, is_context
+from folkmoot.run.steps import Step
 from folkmoot.values import hints_of
 
 Template = str | Callable[[Any], Any]
@@ -107,7 +108,7 @@ class Ask(Node):
     def check(self, name: str, schema: StateType[Any]) -> None:
         if not isinstance(self.runnable, Runnable):
             raise ConfigError(f'The node "{name}" can ask an Agent, a Chat or a Graph, not {self.runnable!r}.')
-        if isinstance(self.runnable, Conversation):
+        if isinstance(self.runnable, Conversational):
             self.runnable.check(images=False)
         elif not callable(self.task):
             raise ConfigError(f'The node "{name}" asks a graph, so its task is a function that gives the first state.')
@@ -120,7 +121,7 @@ class Ask(Node):
 
     async def visit(self, visit: Visit) -> Update:
         result = await visit.scope.enter(lambda _: self.runnable.run(visit.fill(self.task)))
-        if not isinstance(self.runnable, Conversation) and result.stop.reason != "done":
+        if not isinstance(self.runnable, Conversational) and result.stop.reason != "done":
             raise RunFailed(
                 f'The graph in the node "{visit.name}" did not finish: {result.stop.reason}, by {result.stop.by}. '
                 "Mend its edges, or raise its max_steps and resume."
@@ -145,7 +146,7 @@ class Approval(Node):
 
     async def visit(self, visit: Visit) -> Update:
         question = Question(visit.scope.at("approval"), "approval", visit.name, str(visit.fill(self.prompt)))
-        answer = await ask(visit.scope.journal, question)
+        answer = await ask(visit.scope, question)
         if is_yes(answer) or self.feedback is None:
             return visit.write({self.into: is_yes(answer)})
         return visit.write({self.into: False, self.feedback: answer})

@@ -13,8 +13,8 @@ from folkmoot.events import TurnStarted
 from folkmoot.graph.nodes import Node, Visit
 from folkmoot.graph.routes import END, Routes
 from folkmoot.graph.state import StateType, Update, lent
-from folkmoot.journal.scope import Scope
 from folkmoot.result import Result, Stop
+from folkmoot.run.scope import Scope
 from folkmoot.values import fingerprint
 
 # What a branch comes after: for each field, the step of the last write on the way to it.
@@ -68,7 +68,7 @@ class Walk:
     async def _visit(self, step: int, name: str) -> Update:
         scope = self.scope.labelled(step)
         if (earlier := scope.journal.find(TurnStarted, scope.step)) and earlier.speaker != name:
-            raise scope.journal.mismatch(scope.step, f'the node "{earlier.speaker}"')
+            raise scope.run.mismatch(scope.step, f'the node "{earlier.speaker}"')
         scope.journal.add_once(TurnStarted(scope.step, name, "edge"))
         return await self.nodes[name].visit(Visit(name, scope, self.schema, self.result.output, self.mark))
 
@@ -102,5 +102,5 @@ class Walk:
         scope = self.scope.labelled(f"after{step}")
         targets = tuple(await scope.recorded(name, self.mark, choose))
         if targets and all(targets != way.targets for way in ways):
-            raise scope.journal.mismatch(scope.step, f'the edge from "{name}"')
+            raise scope.run.mismatch(scope.step, f'the edge from "{name}"')
         return targets

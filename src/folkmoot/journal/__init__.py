@@ -1,1 +1,1 @@
-"""The journal, and the one gate that every paid or effectful call goes through."""
+"""The record of a run: its events, as written, stored and read back."""

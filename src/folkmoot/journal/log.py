@@ -85,6 +85,10 @@ class Log:
         """The latest event of this kind at `step`."""
         return cast("E | None", self._latest.get((kind.kind, step)))
 
+    def steps(self) -> list[str]:
+        """Every step that has an entry, in the order that they began."""
+        return list(self._under)
+
     def under(self, step: str) -> list[Event]:
         return self._under.get(step, [])
 

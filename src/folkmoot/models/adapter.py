@@ -95,5 +95,5 @@ def adapter_for(model: Model) -> Adapter:
     if provider == "openai" and (model.base_url or os.environ.get("OPENAI_BASE_URL", "").strip()):
         provider = "openai-chat"  # what compatible servers speak
     module, _, class_name = _ADAPTERS[provider].partition(":")
-    adapter: Adapter = getattr(import_module(f"folkmoot.models.{module}"), class_name)(model, name.strip())
+    adapter: Adapter = getattr(import_module(f"folkmoot.models.providers.{module}"), class_name)(model, name.strip())
     return adapter

@@ -10,16 +10,16 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, R
 from fastapi.security import HTTPBearer
 from fastapi.sse import EventSourceResponse
 
-from folkmoot.export import as_html, as_markdown
-from folkmoot.journal.job import new_run_id
-from folkmoot.journal.questions import check_answers
-from folkmoot.journal.runs import fork_run
 from folkmoot.result import UNFINISHED
+from folkmoot.run.answers import check_answers
+from folkmoot.run.manage import fork_run
+from folkmoot.run.options import new_run_id
 from folkmoot.server import shapes
 from folkmoot.server.data import listed, result_data, to_json
 from folkmoot.server.runner import Runner
 from folkmoot.server.stream import follow
 from folkmoot.server.teams import budget_for
+from folkmoot.views import as_html, as_markdown
 
 RESUMABLE = (*UNFINISHED, "crashed", "ready")
 

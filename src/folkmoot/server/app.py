@@ -16,13 +16,13 @@ from fastapi.staticfiles import StaticFiles
 
 from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError, FolkmootError, ReplayMismatch, RunLocked, StoreError, require_count
-from folkmoot.export.page import stylesheet
 from folkmoot.messages import clip, encodable
 from folkmoot.server import api, viewer
 from folkmoot.server.guard import Guard, check_token
 from folkmoot.server.runner import Runner
 from folkmoot.server.teams import GivenTeams, Teams
 from folkmoot.store import StoreSpec
+from folkmoot.views.page import stylesheet
 
 MAX_BODY_BYTES = 16_000_000
 MAX_RUNS = 200

@@ -15,10 +15,10 @@ from weakref import WeakValueDictionary
 
 from fastapi import HTTPException
 
-from folkmoot.journal import lease
-from folkmoot.journal.job import check_run_id
 from folkmoot.journal.log import Log
-from folkmoot.journal.runs import as_listed, recounted
+from folkmoot.run import lease
+from folkmoot.run.manage import as_listed, recounted
+from folkmoot.run.options import check_run_id
 from folkmoot.store import RunInfo, Store
 
 RECENT_RUNS_KEPT = 8

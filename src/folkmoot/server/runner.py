@@ -18,14 +18,15 @@ from fastapi import HTTPException
 from folkmoot.budget import Budget
 from folkmoot.errors import FolkmootError, RunLocked, StoreError
 from folkmoot.events import CallEnded, CallStarted, Event, RunEnded, RunStarted, Token
-from folkmoot.journal import lease
-from folkmoot.journal.job import Job, Options
-from folkmoot.journal.launch import launch
 from folkmoot.journal.log import Log
-from folkmoot.journal.runs import read_run
-from folkmoot.journal.scope import Scope
 from folkmoot.journal.writer import Journal
 from folkmoot.result import Result
+from folkmoot.run import lease
+from folkmoot.run.job import Job
+from folkmoot.run.launch import launch
+from folkmoot.run.manage import read_run
+from folkmoot.run.options import Options
+from folkmoot.run.scope import Scope
 from folkmoot.server.logs import Logs
 from folkmoot.server.teams import SERVED, Teams, budget_for
 from folkmoot.store import RunInfo, Store, StoreSpec, open_store

@@ -13,8 +13,8 @@ from typing import Any
 from folkmoot.budget import Budget, check_budget
 from folkmoot.errors import ConfigError, suggest
 from folkmoot.events import RunStarted
-from folkmoot.journal.runnable import Runnable
-from folkmoot.journal.steps import Step
+from folkmoot.run.runnable import Runnable
+from folkmoot.run.steps import Step
 from folkmoot.teamfile import Team, load_team
 
 Given = Runnable[Any, Any] | Step[..., Any, Any] | Team | str | os.PathLike[str]

@@ -12,15 +12,15 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from folkmoot.events import within
-from folkmoot.export import panels
-from folkmoot.export.outline import Block, Outline
-from folkmoot.export.timeline import timeline
-from folkmoot.export.transcript import Transcript
 from folkmoot.server.api import RESUMABLE, Server
 from folkmoot.server.data import to_json
 from folkmoot.server.guard import bearer, cookie_name
 from folkmoot.server.teams import Teams
 from folkmoot.values import plain
+from folkmoot.views import panels
+from folkmoot.views.outline import Block, Outline
+from folkmoot.views.timeline import timeline
+from folkmoot.views.transcript import Transcript
 
 BLOCKS_PER_PAGE = 60
 MOST_CALLS = 300

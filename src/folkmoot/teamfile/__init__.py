@@ -13,16 +13,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from folkmoot.agent.conversation import Conversation
+from folkmoot.agent.conversational import Conversational
 from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError
 from folkmoot.events import RunStarted
 from folkmoot.graph import Graph
-from folkmoot.journal.job import Job
 from folkmoot.journal.log import Log, message_from
-from folkmoot.journal.runnable import Runnable
-from folkmoot.journal.steps import Step
 from folkmoot.messages import Image
+from folkmoot.run.job import Job
+from folkmoot.run.runnable import Runnable
+from folkmoot.run.steps import Step
 from folkmoot.teamfile import document, schema
 from folkmoot.teamfile.building import Builder
 from folkmoot.teamfile.parsing import read_file
@@ -58,7 +58,7 @@ class Team:
 
     def job(self, task: str | None = None, images: Sequence[Image] = ()) -> Job:
         task = self.task if task is None else task
-        if isinstance(self.runnable, Conversation):
+        if isinstance(self.runnable, Conversational):
             if task is None and not images:
                 raise ConfigError(
                     f'There is no task. Give "{self.label}" one, or write it under "task" in a team file.'
@@ -84,7 +84,7 @@ class Team:
 
     def job_to_resume(self, started: RunStarted) -> Job:
         given = started.input or {}
-        if not isinstance(self.runnable, Conversation) or "task" not in given:
+        if not isinstance(self.runnable, Conversational) or "task" not in given:
             return self.job(given.get("argument"))
         self.require_ready()
         return self.runnable.job_from([*map(message_from, [*given["history"], given["task"]])], len(given["history"]))

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from folkmoot import speakers
 from folkmoot.agent.agent import Agent
-from folkmoot.agent.conversation import Conversation
-from folkmoot.agent.member import FunctionMember, Human, Member
+from folkmoot.agent.conversational import Conversational
 from folkmoot.agent.tools import as_tool, tool
 from folkmoot.chat.chat import MAX_MEMBERS, Chat
 from folkmoot.chat.memory import Memory
 from folkmoot.chat.names import fold
 from folkmoot.errors import ConfigError, suggest
+from folkmoot.members.member import FunctionMember, Human, Member
 from folkmoot.teamfile.conditions import Rules
 from folkmoot.teamfile.document import Place
 from folkmoot.teamfile.parsing import MAX_NESTING
@@ -42,12 +42,12 @@ class Builder:
         self._building: list[tuple[int, str]] = []
         self._rooms: list[_Room] = []  # kept, since a room's id is part of a key
 
-    def team(self, place: Place, name: str, default_model: Place) -> Conversation[Any]:
+    def team(self, place: Place, name: str, default_model: Place) -> Conversational[Any]:
         """A lone agent with no rules of order answers once, in place of talking to itself for twenty turns."""
         chat = self._chat(place, name, _Room({"name": default_model}))
         first, *others = chat.members.values()
         has_rules = any(key not in (*_OF_THE_FILE, "description") for key in place.value)
-        return first if isinstance(first, Conversation) and not others and not has_rules else chat
+        return first if isinstance(first, Conversational) and not others and not has_rules else chat
 
     def _model(self, place: Place, room: _Room) -> ModelSettings:
         return self._settings.merged(place["model"], room.model) if "model" in place else room.model
@@ -154,13 +154,13 @@ class Builder:
             own: dict[str, Any] = {name: getattr(found, name, False) for name in ("retry_safe", "needs_approval")}
             return tool(found, **{**own, **options})
 
-    def _delegate(self, place: Place, room: _Room) -> Conversation[Any]:
+    def _delegate(self, place: Place, room: _Room) -> Conversational[Any]:
         if isinstance(place.value, str) and not names_python(place.value):
             member = self._member(*_neighbour(place, room))
         else:
             self._rooms.append(own_room := _Room(room.model, outer=room))
             member = self._member(place, own_room)
-        if not isinstance(member, Conversation):
+        if not isinstance(member, Conversational):
             raise place.error(f'"{member.name}" can\'t be a delegate. Only an agent or a chat can.')
         return member
 

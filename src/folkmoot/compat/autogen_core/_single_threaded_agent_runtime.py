@@ -11,7 +11,7 @@ from typing import Any
 
 from folkmoot.compat import program
 from folkmoot.errors import suggest
-from folkmoot.journal import scope
+from folkmoot.run import scope
 
 from ._agent import Agent
 from ._cancellation_token import CancellationToken

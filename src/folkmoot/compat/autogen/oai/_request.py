@@ -14,9 +14,9 @@ from typing import Any
 
 from folkmoot.compat.aliases import unsupported, warn
 from folkmoot.compat.autogen.code_utils import content_str
-from folkmoot.journal.prompt import Prompt
 from folkmoot.messages import Image, encodable
 from folkmoot.models import Item, ToolCall
+from folkmoot.models.prompt import Prompt
 
 Message = dict[str, Any]
 

@@ -18,9 +18,9 @@ from folkmoot.compat.autogen.oai._endpoint import endpoint
 from folkmoot.compat.autogen.oai._request import Message, View, unfolded
 from folkmoot.compat.openai_errors import as_openai_error
 from folkmoot.errors import ModelError
-from folkmoot.journal.gate import Called
-from folkmoot.journal.prompt import Prompt
+from folkmoot.gates.model import Called
 from folkmoot.models import Item, Model
+from folkmoot.models.prompt import Prompt
 from folkmoot.values import fingerprint
 
 if TYPE_CHECKING:

@@ -30,9 +30,9 @@ from folkmoot.compat.autogen_core.models import (
 from folkmoot.compat.autogen_core.tools import Tool, ToolSchema
 from folkmoot.compat.openai_errors import as_openai_error
 from folkmoot.errors import ModelError
-from folkmoot.journal.gate import Called
-from folkmoot.journal.prompt import Prompt
+from folkmoot.gates.model import Called
 from folkmoot.models import Item, Model
+from folkmoot.models.prompt import Prompt
 
 from ._model_info import MAKERS, model_info
 from ._request import CREATE_ARGUMENTS, as_dicts, as_prompt, check_arguments, format_settings, tool_settings

@@ -21,8 +21,8 @@ from folkmoot.compat.autogen_core.models import (
 )
 from folkmoot.compat.autogen_core.tools import Tool, ToolSchema
 from folkmoot.errors import suggest
-from folkmoot.journal.prompt import Prompt
 from folkmoot.models import Item
+from folkmoot.models.prompt import Prompt
 from folkmoot.models.schemas import openai_format
 
 Json = dict[str, Any]

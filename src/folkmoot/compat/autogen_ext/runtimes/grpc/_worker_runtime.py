@@ -23,8 +23,8 @@ from folkmoot.compat.autogen_core import (
 )
 from folkmoot.compat.autogen_core._cancellation_token import linked
 from folkmoot.compat.autogen_core._runtime import BaseRuntime, new_context
-from folkmoot.journal import scope
 from folkmoot.messages import encodable
+from folkmoot.run import scope
 
 from ._limits import GrpcConfig, HostConnection, Limits
 from ._line import Answer, Envelope, Line, Payload

@@ -1,0 +1,1 @@
+"""The gates: the one path of everything that costs money or has an effect."""

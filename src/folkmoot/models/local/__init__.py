@@ -1,5 +1,0 @@
-"""Models that run in this process, on llama.cpp."""
-
-from folkmoot.models.local.adapter import Local
-
-__all__ = ["Local"]

@@ -1,0 +1,159 @@
+"""One agent's view of a conversation, as it goes to a model.
+
+It grows only at its end, so providers' caches hit. It keeps running digests and sizes, so that a request's fingerprint
+and token bound cost no more on the thousandth turn than on the first.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from hashlib import blake2b
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from folkmoot.messages import encodable
+from folkmoot.models.base import Model
+from folkmoot.models.wire import Item, Request, ToolSpec
+from folkmoot.values import plain
+
+TokenCounts = Mapping[tuple[str, bytes, bytes], int]  # by model, header digest and items digest
+
+
+class _Mark(NamedTuple):
+    """Everything up to and including one item."""
+
+    digest: bytes = b""
+    size: int = 0
+    pieces: int = 0
+    images: int = 0
+
+
+class Bound(NamedTuple):
+    """A request has at most `total` tokens. That takes the worst case for the bytes and images not yet counted."""
+
+    total: int
+    new_bytes: int
+    new_images: int
+
+
+class Prompt:
+    def __init__(
+        self, instructions: str = "", parts: Iterable[Item] = (), output: dict[str, Any] | None = None
+    ) -> None:
+        self.instructions = instructions
+        self.tools: Sequence[ToolSpec] = ()
+        self.output = output
+        self.use_tools = True
+        self.max_output_tokens: int | None = None
+        self.task = 0  # the part that trimming keeps
+        self._header_of: object = None
+        self._header_mark = _Mark()
+        self.replace_parts(parts)
+
+    def replace_parts(self, parts: Iterable[Item]) -> None:
+        self.parts: list[Item] = []
+        self._merged = 0
+        self._items: list[Item] = []
+        self._marks = [_Mark()]
+        self._makers: set[str] = set()
+        for part in parts:
+            self.add(part)
+
+    def add(self, part: Item) -> None:
+        if not (part.text.strip() or part.tool_calls or part.images):
+            part = replace(part, text="(nothing)")  # providers reject blank messages
+        elif not part.text.isascii():
+            part = replace(part, text=encodable(part.text))
+        self.parts.append(part)
+        if part.native is not None:
+            self._makers.add(part.made_by)
+
+    def _catch_up(self) -> None:
+        if not self.parts or self.parts[-1].role == "assistant":
+            self.add(Item("user", "(Continue.)"))
+        for role, group in groupby(self.parts[self._merged :], lambda part: part.role):
+            items = list(group)
+            if not self._items and role != "user":
+                self._push(Item("user", "(The conversation begins.)"))
+            if role != "tool":
+                if self._items and self._items[-1].role == role:
+                    items.insert(0, self._items.pop())
+                    self._marks.pop()
+                items = [_merge(items)]
+            for item in items:
+                self._push(item)
+        self._merged = len(self.parts)
+
+    def _push(self, item: Item) -> None:
+        last = self._marks[-1]
+        digest = blake2b(last.digest + item.role.encode() + item.text.encode(), digest_size=16)
+        if item.tool_calls or item.call or item.images:
+            digest.update(json.dumps(plain([item.tool_calls, item.call, item.images, item.is_error])).encode())
+        self._items.append(item)
+        pieces = last.pieces + 1 + len(item.tool_calls)
+        self._marks.append(_Mark(digest.digest(), last.size + size_of(item), pieces, last.images + len(item.images)))
+
+    @property
+    def _header(self) -> _Mark:
+        if self._header_of != (parts := (self.instructions, self.tools, self.output)):
+            schemas = json.dumps(plain([self.tools, self.output])) if self.tools or self.output else ""
+            data = (encodable(self.instructions) + schemas).encode()
+            self._header_of = parts
+            self._header_mark = _Mark(blake2b(data, digest_size=16).digest(), len(data), 1 + len(self.tools))
+        return self._header_mark
+
+    @property
+    def has_images(self) -> bool:
+        self._catch_up()
+        return self._marks[-1].images > 0
+
+    def key(self, model_name: str) -> tuple[str, bytes, bytes]:
+        self._catch_up()
+        return model_name, self._header.digest, self._marks[-1].digest
+
+    def fingerprint(self, model: Model) -> str:
+        name, header, items = self.key(model.name)
+        return blake2b(name.encode() + header + items, digest_size=8).hexdigest()
+
+    def fixed_tokens(self, model: Model) -> int:
+        """At most what the instructions, tools and schema take."""
+        adapter, header = model.adapter, self._header
+        extras = (adapter.tools_overhead if self.tools else 0) + (adapter.output_overhead if self.output else 0)
+        return adapter.request_overhead + extras + header.size + header.pieces * adapter.item_overhead
+
+    def bound(self, model: Model, counts: TokenCounts) -> Bound:
+        """The provider's last count for a prefix of this prompt, plus a token for each byte since, plus overheads."""
+        name, header, _ = self.key(model.name)
+        known = next((mark for mark in reversed(self._marks) if (name, header, mark.digest) in counts), None)
+        since, last, adapter = known or self._marks[0], self._marks[-1], model.adapter
+        new_bytes, new_images = last.size - since.size, last.images - since.images
+        framing = (last.pieces - since.pieces) * adapter.item_overhead
+        added = new_bytes + framing + new_images * adapter.image_tokens
+        if known:
+            return Bound(counts[name, header, known.digest] + added, new_bytes, new_images)
+        return Bound(self.fixed_tokens(model) + added, new_bytes + self._header.size, new_images)
+
+    def request(self, model: Model, cap: int | None) -> Request:
+        self._catch_up()
+        items = self._items[:]
+        if self._makers - {model.name}:  # reasoning goes back only to the model that made it
+            items = [item if item.made_by == model.name else replace(item, native=None, made_by="") for item in items]
+        output = self.output if self.output and model.can("json_output") else None
+        return Request(encodable(self.instructions), items, self.tools, output, cap, self.use_tools)
+
+
+def size_of(item: Item) -> int:
+    size = len(item.text.encode())
+    for call in (*item.tool_calls, *filter(None, [item.call])):
+        size += len(f"{call.id}{call.name}{call.arguments if item.tool_calls else ''}".encode())
+    return size if item.native is None else size + len(json.dumps(item.native))
+
+
+def _merge(items: list[Item]) -> Item:
+    if len(items) == 1:
+        return items[0]
+    text = "\n\n".join(item.text for item in items if item.text)
+    images = tuple(image for item in items for image in item.images)
+    return Item(items[0].role, text, images, items[-1].tool_calls)

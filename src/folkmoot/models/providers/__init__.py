@@ -1,0 +1,1 @@
+"""One adapter for each provider's wire format, and what they share."""

@@ -1,0 +1,5 @@
+"""Models that run in this process, on llama.cpp."""
+
+from folkmoot.models.providers.local.adapter import Local
+
+__all__ = ["Local"]

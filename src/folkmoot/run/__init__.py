@@ -1,0 +1,1 @@
+"""Runs: what can run, its options, scopes and ids, replay, and managing stored runs."""

@@ -1,0 +1,140 @@
+"""A run as Markdown.
+
+Each message is quoted, so an unclosed fence or a forged heading ends with it. One that a Markdown viewer could act on,
+as it holds raw HTML, an image or an odd link, is shown as code.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+from folkmoot.journal.log import Log
+from folkmoot.messages import Image, encodable, printable
+from folkmoot.usage import Usage
+from folkmoot.views import formatting
+from folkmoot.views.markup import MAX_MARKDOWN_CHARACTERS, SAFE_LINK
+from folkmoot.views.outline import Nested, Note, Outline, Part, Remark, ToolUse, Turn
+from folkmoot.views.panels import latest_agreement
+
+
+def as_markdown(log: Log) -> str:
+    outline, info = Outline(log), log.info
+    facts = f"Run {info.id} of {info.name}, started {formatting.moment(info.created)}."
+    paragraphs = [f"# {_inline(info.task or info.name)}", _inline(facts)]
+    for block in outline.blocks:
+        paragraphs += _paragraphs(outline.parts(block))
+    paragraphs += [*_outcome(outline), *_costs(outline)]
+    return printable(encodable("\n\n".join(paragraphs))) + "\n"
+
+
+def _paragraphs(parts: Iterable[Part]) -> Iterator[str]:
+    for part in parts:
+        match part:
+            case Turn(message=message):
+                yield f"## {_inline(part.speaker)}"
+                if facts := list(filter(None, [part.why, formatting.spend(part.usage) if part.usage.requests else ""])):
+                    yield f"*{_inline(' · '.join(facts))}*"
+                yield from _paragraphs(part.inner)
+                if message:
+                    yield (
+                        _prose(message.text) if message.data is None else _code(formatting.pretty(message.data), "json")
+                    )
+                    yield from _pictures(message.images)
+            case ToolUse(started=started, ended=ended):
+                yield from (f"**Tool:** {_inline(started.name)}", _code(started.arguments, "json"))
+                yield from _nested(part.inner)
+                if ended:
+                    yield from ("**Error:**" if ended.outcome == "error" else "**Result:**", _code(ended.text))
+                    yield from _pictures(ended.images)
+            case Nested():
+                yield f"**{_inline(part.of.capitalize())}:** {_inline(part.name)}"
+                yield from _nested(part.inner)
+                if part.value is not None:
+                    yield _code(formatting.pretty(part.value))
+            case Remark():
+                yield _prose(part.text)
+            case Note():
+                yield f"**{_inline(part.title)}:** {_inline(part.text)}"
+
+
+def _outcome(outline: Outline) -> Iterator[str]:
+    yield from ("## Outcome", _inline(formatting.ending(outline)))
+    if (ended := outline.ended) and ended.reason in ("failed", "budget"):
+        yield _inline(ended.error)
+    elif ended and not ended.error and ended.output is not None:
+        yield _prose(ended.output) if isinstance(ended.output, str) else _code(formatting.pretty(ended.output), "json")
+    for question in outline.log.result().pending:
+        yield f"**Waiting for:** {_inline(question.prompt)}"
+    if agreement := latest_agreement(outline):
+        yield f"**Agreed:** {_inline(', '.join(agreement.agreed) or 'nobody')}"
+        for name, objection in agreement.objections.items():
+            yield from (f"**Open objection:** {_inline(name)}", _prose(objection))
+
+
+def _costs(outline: Outline) -> Iterator[str]:
+    usage = outline.usage
+    yield from ("## Cost", _inline(f"{formatting.count(usage.requests, 'request')} · {formatting.spend(usage)}"))
+    if limits := outline.started and outline.started.budget:
+        yield _inline("Budget: " + ", ".join(f"{name} {limit:,}" for name, limit in limits.items()))
+    if usage.by_agent:
+        yield from (_table("Agent", usage.by_agent), _table("Model", usage.by_model))
+
+
+def _table(title: str, parts: Mapping[str, Usage]) -> str:
+    rows = [[title, "Calls", "Tokens", "Cost"], ["---", "---:", "---:", "---:"]]
+    for name, part in parts.items():
+        rows.append([_inline(name), f"{part.requests:,}", f"{part.tokens:,}", _inline(formatting.money(part.usd))])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _pictures(images: Iterable[Image]) -> list[str]:
+    return ["*(An image, which the HTML export shows.)*" for _ in images]
+
+
+def _nested(parts: list[Part]) -> list[str]:
+    return [_quote("\n\n".join(_paragraphs(parts)))] if parts else []
+
+
+def _inline(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|#&~])", r"\\\1", " ".join(text.split()))
+
+
+def _quote(text: str) -> str:
+    return "\n".join(f"> {line}".rstrip() for line in printable(text).split("\n"))
+
+
+def _code(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _prose(text: str) -> str:
+    quoted = _quote(text.expandtabs(4))  # or a tab's width, and so what is code, would depend on the depth of quoting
+    if len(text) > MAX_MARKDOWN_CHARACTERS:
+        return _code(text)
+    found: dict[str, object] = {}
+    is_active = any(_is_active(token) for parser in _LENIENT for token in parser.parse(quoted, found))
+    return _code(text) if is_active or found.get("references") else quoted  # a definition reaches other messages
+
+
+def _is_active(token: Token) -> bool:
+    if token.type == "link_open":
+        return not SAFE_LINK.match(str(token.attrs["href"]))
+    too_deep = token.level >= 15  # the parser gives up at 20
+    return (
+        too_deep or token.type in ("html_block", "html_inline", "image") or any(map(_is_active, token.children or ()))
+    )
+
+
+class _Lenient(MarkdownIt):
+    """Reads Markdown as the least careful viewer would."""
+
+    def validateLink(self, url: str) -> bool:
+        return True
+
+
+_LENIENT = (_Lenient("commonmark"), _Lenient("commonmark").enable("table"))  # a cell's edge can split a code span
