@@ -1,5 +1,5 @@
 # A researcher, an analyst and a writer take turns, and the writer ends it.
-#   folkmoot run examples/market_brief.yaml --model openai:gpt-4o-mini
+#   folkmoot run examples/market_brief.yaml --model openai:gpt-6-luna
 task: Write a market brief on electric cargo bikes in European cities.
 agents:
   - name: researcher

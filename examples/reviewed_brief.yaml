@@ -1,5 +1,5 @@
 # The market brief with a critic, who speaks only after the writer. An objection sends the floor back to the writer.
-#   folkmoot run examples/reviewed_brief.yaml --model openai:gpt-4o-mini
+#   folkmoot run examples/reviewed_brief.yaml --model openai:gpt-6-luna
 task: Write a market brief on electric cargo bikes in European cities.
 agents:
   - name: researcher

@@ -1,6 +1,6 @@
 """The same team under round robin and under `auto`, which pays for one more call each turn to choose who speaks.
 
-python examples/round_robin_or_auto.py openai:gpt-4o-mini
+python examples/round_robin_or_auto.py openai:gpt-6-luna
 """
 
 import os

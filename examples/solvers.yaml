@@ -1,5 +1,5 @@
 # A team to compare under several speaker policies, and with a single agent:
-#   folkmoot compare examples/solvers.yaml examples/puzzles.yaml --model openai:gpt-4o-mini
+#   folkmoot compare examples/solvers.yaml examples/puzzles.yaml --model openai:gpt-6-luna
 agents:
   - name: solver
     instructions: Work the problem out in a few short steps.

@@ -1,6 +1,6 @@
 """Delegation: a picker has a cheaper model write ten jokes, and chooses the best.
 
-FOLKMOOT_MODEL=openai:gpt-4o CHEAP_MODEL=openai:gpt-4o-mini python examples/ladder/jokes.py
+FOLKMOOT_MODEL=openai:gpt-6.2-sol CHEAP_MODEL=openai:gpt-6-luna python examples/ladder/jokes.py
 """
 
 import os

@@ -1,5 +1,5 @@
 # Two days in Vienna, planned by four members who reply in typed JSON.
-#   folkmoot run examples/vienna/trip.yaml --model google:gemini-2.5-flash-lite
+#   folkmoot run examples/vienna/trip.yaml --model google:gemini-3.5-flash-lite
 name: vienna
 task: Plan a two-day trip to Vienna, from 09:00 to 18:00 on each day.
 

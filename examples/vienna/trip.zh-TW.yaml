@@ -1,5 +1,5 @@
 # 維也納兩日遊：四位成員以固定格式的 JSON 回覆。
-#   folkmoot run examples/vienna/trip.zh-TW.yaml --model google:gemini-2.5-flash-lite
+#   folkmoot run examples/vienna/trip.zh-TW.yaml --model google:gemini-3.5-flash-lite
 name: 維也納
 task: 請規劃維也納兩日遊，每天從 09:00 到 18:00。請使用繁體中文。
 

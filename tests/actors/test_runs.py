@@ -393,7 +393,7 @@ async def test_a_key_in_the_failure_of_a_submitted_run_is_not_stored(start):
     def leak(messages):
         raise ValueError(f"Refused {key}")
 
-    runtime = await start(team=Chat([leak, Agent("writer", Model("openai:gpt-4o-mini", api_key=key))], max_turns=1))
+    runtime = await start(team=Chat([leak, Agent("writer", Model("openai:gpt-6-luna", api_key=key))], max_turns=1))
     with pytest.raises(RunFailed, match="Refused"):
         await runtime.result(run_id := await runtime.submit("team", "Go."))
 

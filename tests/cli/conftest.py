@@ -9,7 +9,7 @@ from folkmoot.cli import main
 from tests.support.postgres import postgres as postgres, postgres_url as postgres_url
 
 PAIR = """\
-model: openai:gpt-4o-mini
+model: openai:gpt-6-luna
 task: Write a motto.
 agents:
   - name: writer

@@ -105,7 +105,7 @@ def test_a_file_gives_the_same_values_however_it_was_saved(form, write):
         (AGENTS + "first: writer\ntransitions: {critic: [writer]}", 5, "can never speak"),
         (AGENTS + "    tools: [nowhere.py:f]", 4, "no file"),
         (AGENTS + "    tools: [{delegate: critic}]", 3, "circle"),
-        (AGENTS + "    model: gpt-4o", 4, "provider:name"),
+        (AGENTS + "    model: gpt-6.2-sol", 4, "provider:name"),
         (AGENTS + "model:\n  name: local\n  extra_body: {max_tokens: 5}", 6, "max_output_tokens"),
         (AGENTS + "model: a\nmodels: {a: b, b: a}", 5, "circle"),
         (AGENTS + "model: a\nmodels: {a: {name: local, fallback: a}}", 5, "circle"),

@@ -28,7 +28,7 @@ def pay(to: str) -> str:
     return "Paid " + to
 """
 PAYER = """
-model: openai:gpt-4o-mini
+model: openai:gpt-6-luna
 task: Pay them.
 agents:
   - {name: clerk, tools: [tools.py:pay]}
@@ -63,7 +63,7 @@ def test_json_is_alone_on_standard_output_whatever_the_teams_code_prints(cli, wr
 
 def test_tool_calls_retries_and_nested_runs_are_shown(cli, write, scripted_server):
     team = """
-    model: openai:gpt-4o-mini
+    model: openai:gpt-6-luna
     agents:
       - name: boss
         tools: [{delegate: {name: scout}}]
@@ -232,9 +232,9 @@ def test_after_an_edit_to_a_step_the_offered_fork_keeps_its_earlier_calls(cli, r
 
     @step
     async def work() -> str:
-        first = await Agent("one", "openai:gpt-4o-mini").run("Begin.")
+        first = await Agent("one", "openai:gpt-6-luna").run("Begin.")
         await note("old")
-        return (await Agent("two", "openai:gpt-4o-mini").run(first.output)).output
+        return (await Agent("two", "openai:gpt-6-luna").run(first.output)).output
     """
     cli("run", write("v1/flow.py", code) + ":work", "--run-id", "r", "--max-requests", 1, code=3)
     edited = write("v2/flow.py", code.replace("old", "new")) + ":work"
@@ -260,9 +260,9 @@ def test_a_refused_fork_leaves_no_run_and_offers_one_of_the_original(cli, result
     cli("run", pair("max_turns: 2"), "--run-id", "r")
     fork = ["fork", "r", "--at", 1, "--run-id", "f"]
     assert "needs a price" in cli(*fork, "--model", "openai:unlisted", "--max-usd", 1, code=2).stderr
-    refused = cli(*fork, "--model", "openai:gpt-4o", code=2)
+    refused = cli(*fork, "--model", "openai:gpt-6.2-sol", code=2)
     assert [run["id"] for run in result_of("runs")] == ["r"] and '"f"' not in refused.stderr
-    assert list(result_of(*offered(refused.stderr))["usage"]["by_model"]) == ["openai:gpt-4o"]
+    assert list(result_of(*offered(refused.stderr))["usage"]["by_model"]) == ["openai:gpt-6.2-sol"]
 
 
 @pytest.mark.parametrize(("slip", "advice"), [(["task.txt"], "--task-file"), (["--model", ""], "provider:name")])
@@ -308,7 +308,7 @@ def test_python_objects_run_and_resume_by_id(name, task, output, cli, result_of,
     from folkmoot import Agent, Chat, step
     from folkmoot.graph import Graph
 
-    agent = Agent("one", "openai:gpt-4o-mini")
+    agent = Agent("one", "openai:gpt-6-luna")
     chat = Chat([agent], max_turns=1)
 
     @step

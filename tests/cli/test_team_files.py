@@ -16,7 +16,7 @@ from folkmoot.teamfile import load_object, load_team
 from folkmoot.teamfile.schema import POLICIES, TEAM
 from tests.support.server import Call
 
-HEAD = "model: openai:gpt-4o-mini\ntask: Go.\n"
+HEAD = "model: openai:gpt-6-luna\ntask: Go.\n"
 VERDICT = "{type: object, required: [ok], properties: {ok: {enum: [yes, no]}, score: {type: integer}}}"
 
 
@@ -73,7 +73,7 @@ def test_models_are_named_inherited_and_given_to_a_policy(run, scripted_server):
     selector, b, _, a = server.requests
     assert (selector["model"], selector["temperature"]) == ("small", 0.2)
     assert (b["model"], b["temperature"], b["seed"], b["stop"]) == ("small", 0.9, 7, ["no"])
-    assert (a["model"], a["max_tokens"]) == ("gpt-4o-mini", 50)
+    assert (a["model"], a["max_completion_tokens"]) == ("gpt-6-luna", 50)
 
 
 def test_the_model_flag_replaces_every_model_and_sends_no_key_to_another_provider(write, monkeypatch):

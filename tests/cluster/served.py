@@ -110,4 +110,4 @@ async def fragile(runtime):
     await runtime.register("ledger", Ledger, max_attempts=1)
 
 
-team = Chat([Agent("writer", "openai:gpt-4o-mini"), Agent("critic", "openai:gpt-4o-mini")], max_turns=6)
+team = Chat([Agent("writer", "openai:gpt-6-luna"), Agent("critic", "openai:gpt-6-luna")], max_turns=6)

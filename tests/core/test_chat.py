@@ -332,7 +332,7 @@ def test_a_member_with_no_key_is_found_before_anyone_speaks():
     first = agent("a")
 
     with pytest.raises(ConfigError, match="OPENAI_API_KEY"):
-        Chat([first, Agent("b", "openai:gpt-4o-mini")]).run_sync("Go.")
+        Chat([first, Agent("b", "openai:gpt-6-luna")]).run_sync("Go.")
     assert not first.model.requests
 
 

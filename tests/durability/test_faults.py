@@ -24,7 +24,7 @@ from tests.support.server import Call
 PRELUDE = """
 import json, sys
 from folkmoot import *
-model, run = "openai:gpt-4o-mini", {"store": "runs.db", "run_id": "r"}
+model, run = "openai:gpt-6-luna", {"store": "runs.db", "run_id": "r"}
 def charge() -> str:
     with open("charges", "a") as file:
         file.write("x")

@@ -20,7 +20,7 @@ from folkmoot import Agent, Budget, BudgetExceeded, Chat, ModelError
 
 chats, turns = int(sys.argv[1]), int(sys.argv[2])
 rng = random.Random(sys.argv[3])
-chat = Chat([Agent(name, "openai:gpt-4o-mini") for name in ("a", "b")], max_turns=turns)
+chat = Chat([Agent(name, "openai:gpt-6-luna") for name in ("a", "b")], max_turns=turns)
 
 async def follow(number):
     budget = Budget(requests=20, tokens=30_000) if number % 2 else Budget(tokens=2_000_000)

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from folkmoot.cli import main
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-MODEL = "openai:gpt-4o-mini"
+MODEL = "openai:gpt-6-luna"
 
 
 @pytest.fixture

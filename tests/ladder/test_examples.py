@@ -18,7 +18,7 @@ def example(tmp_path):
         done = subprocess.run(
             [sys.executable, EXAMPLES / name, *arguments],
             cwd=tmp_path,
-            env={**os.environ, "FOLKMOOT_MODEL": "openai:gpt-4o", **env},
+            env={**os.environ, "FOLKMOOT_MODEL": "openai:gpt-6.2-sol", **env},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -35,9 +35,9 @@ def last_sent(server, request):
 
 def test_the_picker_has_the_cheaper_model_write_the_jokes(example, scripted_server):
     server = scripted_server([Call("joker", {"task": "Bees."}), '{"value": ["Buzz.", "Hum."]}', "Hum."])
-    printed = example("jokes.py", CHEAP_MODEL="openai:gpt-4o-mini")
+    printed = example("jokes.py", CHEAP_MODEL="openai:gpt-6-luna")
     assert printed.startswith("Hum.\npicker: 2 requests") and "joker: 1 requests" in printed
-    assert [body["model"] for body in server.requests] == ["gpt-4o", "gpt-4o-mini", "gpt-4o"]
+    assert [body["model"] for body in server.requests] == ["gpt-6.2-sol", "gpt-6-luna", "gpt-6.2-sol"]
 
 
 def test_a_seat_is_chosen_only_if_a_flight_was_found(example, scripted_server):

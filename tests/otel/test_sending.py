@@ -17,7 +17,7 @@ from tests.support.programs import running, wait_until
 from tests.support.temporal import temporal  # noqa: F401
 
 TEAM = """
-model: openai:gpt-4o-mini
+model: openai:gpt-6-luna
 agents: [{name: ann}, {name: bob}]
 speaker: auto
 max_turns: 2
@@ -52,7 +52,7 @@ from folkmoot.otel import traced_from_environment
 
 async def main(address, store):
     async with Runtime(address, store=store) as runtime:
-        chat = Chat([Agent("near", "openai:gpt-4o-mini"), runtime.member(ActorId("far"))], max_turns=4)
+        chat = Chat([Agent("near", "openai:gpt-6-luna"), runtime.member(ActorId("far"))], max_turns=4)
         print(json.dumps((await chat.run("Go.", store=store)).to_dict()))
 
 with traced_from_environment():
@@ -149,7 +149,7 @@ def test_the_server_sends_its_runs_and_not_its_requests_before_it_exits(received
 def test_one_trace_covers_a_member_that_a_worker_runs(received, temporal, scripted_server, tmp_path):  # noqa: F811
     scripted_server()
     store, log = str(tmp_path / "runs.db"), tmp_path / "log"
-    (tmp_path / "served.py").write_text('import folkmoot\nfar = folkmoot.Agent("far", "openai:gpt-4o-mini")')
+    (tmp_path / "served.py").write_text('import folkmoot\nfar = folkmoot.Agent("far", "openai:gpt-6-luna")')
     line = [sys.executable, "-m", "folkmoot", "worker", f"{tmp_path}/served.py:far", "--address", temporal]
     named = os.environ | {"OTEL_SERVICE_NAME": "worker"}
     with log.open("w") as errors, running([*line, "--store", store], stderr=errors, env=named) as worker:

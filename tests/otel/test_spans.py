@@ -161,15 +161,15 @@ def test_a_fork_does_not_trace_the_calls_that_it_copied(spans, tmp_path):
 
 def test_a_call_lost_in_a_crash_is_traced_as_an_estimate_on_resume(spans, scripted_server, tmp_path):
     server, store = scripted_server(hang_on=1), str(tmp_path / "runs.db")
-    program = f"import folkmoot; folkmoot.Agent('a', 'openai:gpt-4o-mini').run_sync('hi', store={store!r}, run_id='r')"
+    program = f"import folkmoot; folkmoot.Agent('a', 'openai:gpt-6-luna').run_sync('hi', store={store!r}, run_id='r')"
     with running([sys.executable, "-c", program]):
         server.wait_for_hang()
 
-    result = Agent("a", "openai:gpt-4o-mini").run_sync("hi", store=store, run_id="r")
+    result = Agent("a", "openai:gpt-6-luna").run_sync("hi", store=store, run_id="r")
 
     assert_adds_up(spans(), result.usage)
     assert [span.attributes.get("folkmoot.usage.estimated") for span in spans()] == [True, None, None]
-    assert (spans()[1].name, spans()[1].attributes["gen_ai.provider.name"]) == ("chat gpt-4o-mini", "openai")
+    assert (spans()[1].name, spans()[1].attributes["gen_ai.provider.name"]) == ("chat gpt-6-luna", "openai")
 
 
 async def test_each_attempt_at_a_call_is_a_span_and_failures_are_marked(spans):

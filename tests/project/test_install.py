@@ -16,7 +16,7 @@ from tests.support.programs import find_program
 
 ROOT = Path(__file__).parents[2]
 TEAM = """
-model: openai:gpt-4o-mini
+model: openai:gpt-6-luna
 task: Write a motto.
 agents:
   - name: writer

@@ -63,7 +63,7 @@ class ScriptedServer:
         self._http.shutdown()
         self._http.server_close()
 
-    def model(self, name="openai:gpt-4o-mini", **settings):
+    def model(self, name="openai:gpt-6-luna", **settings):
         from folkmoot.models import Model
 
         return Model(name, **{"base_url": self.url, "api_key": self.env["OPENAI_API_KEY"], **settings})

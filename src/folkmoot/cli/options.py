@@ -43,7 +43,7 @@ model_option = click.option(
     "--model",
     metavar="MODEL",
     callback=_not_blank,
-    help="Replace every model in the team file, as in openai:gpt-4o-mini or local.",
+    help="Replace every model in the team file, as in openai:gpt-6-luna or local.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on standard output.")
 

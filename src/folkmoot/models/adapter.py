@@ -90,7 +90,7 @@ def adapter_for(model: Model) -> Adapter:
     if provider not in _ADAPTERS:
         raise ConfigError(
             f'The model "{model.name}" names no known provider. Write it as provider:name, such as '
-            f'"openai:gpt-4o-mini". {suggest(provider, _ADAPTERS)}'
+            f'"openai:gpt-6-luna". {suggest(provider, _ADAPTERS)}'
         )
     if provider == "openai" and (model.base_url or os.environ.get("OPENAI_BASE_URL", "").strip()):
         provider = "openai-chat"  # what compatible servers speak

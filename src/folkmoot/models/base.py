@@ -42,7 +42,7 @@ class Model:
         fallback: Model | str | Sequence[Model | str] = (),
     ) -> None:
         if not isinstance(name, str) or not name.strip():
-            raise ConfigError(f'A model is a Model or a name such as "openai:gpt-4o-mini" or "local", not {name!r}.')
+            raise ConfigError(f'A model is a Model or a name such as "openai:gpt-6-luna" or "local", not {name!r}.')
         texts = {"base_url": base_url, "api_key": api_key, "reasoning_effort": reasoning_effort}
         mappings = {"capabilities": capabilities, "extra_body": extra_body, "extra_headers": extra_headers}
         require_type(texts, str, "text")

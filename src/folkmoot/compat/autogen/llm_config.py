@@ -32,7 +32,7 @@ class LLMConfig(_Fields):
         if not entries and "model" in params:
             entries, params = [params], {}
         if not entries or not all(isinstance(entry, Mapping) for entry in entries):
-            raise ValueError('LLMConfig takes one dict for each model, such as LLMConfig({"model": "gpt-4o-mini"}).')
+            raise ValueError('LLMConfig takes one dict for each model, such as LLMConfig({"model": "gpt-6-luna"}).')
         given = {key: value for key, value in params.items() if value is not None}
         super().__init__(given, config_list=[_Fields(entry) for entry in entries])
 

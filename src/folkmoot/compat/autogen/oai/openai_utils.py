@@ -39,5 +39,5 @@ def config_list_from_json(
         cause = f"{env_or_file} must be JSON, with double quotes and no comments or trailing commas. {error.msg}"
         raise json.JSONDecodeError(cause, error.doc, error.pos) from None
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise ValueError(f'{env_or_file} must hold a JSON list, such as [{{"model": "gpt-4o-mini"}}].')
+        raise ValueError(f'{env_or_file} must hold a JSON list, such as [{{"model": "gpt-6-luna"}}].')
     return filter_config(entries, filter_dict)

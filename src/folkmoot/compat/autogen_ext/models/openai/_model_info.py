@@ -19,7 +19,7 @@ _ABILITIES = {
 
 # A name, less any date at its end; its family; its abilities. The first match wins.
 _KNOWN = (
-    (r"gpt-5(-mini|-nano)?", "gpt-5", "vfjsm"),
+    (r"gpt-[5-9](\.\d+)?(-[a-z]+)?", "gpt-5", "vfjsm"),
     (r"gpt-4\.5-preview", "gpt-45", "vfjsm"),
     (r"gpt-4\.1(-mini|-nano)?", "gpt-41", "vfjsm"),
     (r"gpt-4o-2024-05-13", "gpt-4o", "vfjm"),

@@ -59,7 +59,7 @@ class OpenAIChatCompletionClient(ChatCompletionClient, Component[OpenAIClientCon
     def __init__(self, **config: Any) -> None:
         self._config = config = {name: value for name, value in config.items() if value is not None}
         if "model" not in config:
-            raise ValueError('model is required for OpenAIChatCompletionClient, as in model="gpt-4o-mini".')
+            raise ValueError('model is required for OpenAIChatCompletionClient, as in model="gpt-6-luna".')
         check_arguments(config, (*CREATE_ARGUMENTS, *_CLIENT_ARGUMENTS, *_OWN_ARGUMENTS))
         self._info = model_info(config["model"], config.get("model_info"), config.get("model_capabilities"))
         self._settings = {name: value for name, value in config.items() if name not in _OWN_ARGUMENTS}
