@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import pytest
 
 from folkmoot import Actor, ActorError, ActorId, Agent, Budget, Chat, ConfigError, Runtime, StoreError, handler, step
-from folkmoot.store.letters import Letters
+from folkmoot.journal.faults import load_error
+from folkmoot.store.letters import Mail
 from tests.actors.cast import ALICE, BOB, Add, Counter, Read, Tally, acting
 from tests.durability.budgets import stays_in_budget
 from tests.durability.crashes import crash_after_every_append
@@ -48,7 +49,7 @@ async def test_of_two_runtimes_that_race_on_one_key_the_loser_takes_no_effect(st
 
 async def test_only_the_latest_taker_of_a_letter_can_answer_it_and_only_with_its_state(store):
     async with Runtime(store=store) as runtime:
-        letters = Letters(runtime.store)
+        letters = Mail(runtime.store)
         await letters.send("id", "actor", "mark", "head", "body", most_waiting=1)
         late, latest = await letters.take("id"), await letters.take("id")
 
@@ -77,7 +78,7 @@ async def test_old_receipts_are_forgotten_but_a_failed_run_can_still_be_resumed(
         with pytest.raises(Exception, match="not yet"):
             await runtime.result(await runtime.submit("flaky", "done", run_id="run"))
 
-        await Letters(runtime.store).forget(ended_before=2e10)
+        await Mail(runtime.store).forget(ended_before=2e10)
 
         assert await runtime.send(Add(amount=1), ALICE, message_id="old") == 2
         await runtime.resume("run")
@@ -298,3 +299,12 @@ asyncio.run(main())
 
     assert done.stdout.startswith("open\n"), done.stderr
     assert 'pip install ".[cluster]"' in done.stdout
+
+
+def test_an_actor_error_that_format_1_stored_is_raised_again_as_one():
+    types = ["folkmoot.actors.letter:ActorError", "folkmoot.errors:FolkmootError", "builtins:Exception"]
+    stored = {"types": types, "text": "Late.", "args": ["Late."], "attributes": {"code": "timeout"}, "cause": None}
+
+    error = load_error(stored)
+
+    assert (type(error), error.code) == (ActorError, "timeout")

@@ -143,7 +143,7 @@ async def test_a_message_that_failed_can_be_sent_again_with_the_same_idempotency
 
 
 async def test_an_unknown_type_is_refused(start, monkeypatch):
-    monkeypatch.setattr("folkmoot.actors.cluster.NEW_TYPE_SECONDS", 0.2)
+    monkeypatch.setattr("folkmoot.actors.temporal.transport.NEW_TYPE_SECONDS", 0.2)
     runtime = await start(counter=Counter)
 
     assert '"countr"' in await refused(lambda: runtime.send(Read(), ActorId("countr")), "unknown-type")

@@ -318,7 +318,7 @@ async def test_answers_given_one_by_one_all_count_and_whoever_waits_is_not_distu
     with pytest.raises(InputNeeded) as paused:
         await runtime.result(run_id)
     first, second = paused.value.result.pending
-    handle, send = start.worker._desk.handle, runtime._post.letters.send
+    handle, send = start.worker._dispatcher.handle, runtime._transport.mail.send
 
     async def busy(*args):
         asked.append(1)
@@ -329,8 +329,8 @@ async def test_answers_given_one_by_one_all_count_and_whoever_waits_is_not_distu
         await asyncio.sleep(0.3)
         return await send(*args, **options)
 
-    monkeypatch.setattr(start.worker._desk, "handle", busy)
-    monkeypatch.setattr(runtime._post.letters, "send", slow)
+    monkeypatch.setattr(start.worker._dispatcher, "handle", busy)
+    monkeypatch.setattr(runtime._transport.mail, "send", slow)
     await runtime.resume(run_id, answers={first.id: True})
     waiting = asyncio.create_task(runtime.result(run_id))
     await until(lambda: asked)
@@ -356,7 +356,7 @@ async def test_a_limited_run_cannot_resume_one_outside_its_budget(start):
 async def test_a_message_that_is_refused_costs_its_sender_nothing(start, monkeypatch):
     model = ScriptedModel(lambda _: "ok")
     runtime = await start(counter=Counter)
-    monkeypatch.setattr("folkmoot.actors.post.MAX_WAITING", 0)
+    monkeypatch.setattr("folkmoot.actors.transport.MAX_WAITING", 0)
 
     @step
     async def flow() -> None:
@@ -370,7 +370,7 @@ async def test_a_message_that_is_refused_costs_its_sender_nothing(start, monkeyp
 
 
 async def test_a_publication_that_failed_part_way_reaches_nobody_twice(start, tmp_path, monkeypatch):
-    monkeypatch.setattr("folkmoot.actors.cluster.NEW_TYPE_SECONDS", 0)
+    monkeypatch.setattr("folkmoot.actors.temporal.transport.NEW_TYPE_SECONDS", 0)
     runtime = await start(counter=Counter)
     await runtime.subscribe("sales", ALICE)
     await runtime.subscribe("sales", "late")
@@ -397,7 +397,7 @@ async def test_a_key_in_the_failure_of_a_submitted_run_is_not_stored(start):
     with pytest.raises(RunFailed, match="Refused"):
         await runtime.result(run_id := await runtime.submit("team", "Go."))
 
-    assert key not in (await runtime._post.letters.find(run_id)).receipt
+    assert key not in (await runtime._transport.mail.find(run_id)).receipt
 
 
 async def test_a_secret_is_refused_and_not_delivered_as_its_mask(start):
@@ -427,7 +427,7 @@ async def test_answers_given_at_the_same_moment_all_count(start, monkeypatch):
     run_id = await runtime.submit("clerk", "Refund all.")
     with pytest.raises(InputNeeded) as paused:
         await runtime.result(run_id)
-    post, readers, all_have_read = runtime._post.post, [], asyncio.Event()
+    post, readers, all_have_read = runtime._transport.post, [], asyncio.Event()
 
     async def together(*args):
         readers.append(1)
@@ -436,7 +436,7 @@ async def test_answers_given_at_the_same_moment_all_count(start, monkeypatch):
         await all_have_read.wait()
         await post(*args)
 
-    monkeypatch.setattr(runtime._post, "post", together)
+    monkeypatch.setattr(runtime._transport, "post", together)
     await asyncio.gather(*(runtime.resume(run_id, answers={one.id: True}) for one in paused.value.result.pending))
 
     assert (await runtime.result(run_id)).output == "Done."

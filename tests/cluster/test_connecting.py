@@ -12,14 +12,14 @@ import psutil
 import pytest
 
 from folkmoot import Actor, ActorError, ActorId, Budget, ConfigError, Runtime, handler, step
-from folkmoot.actors.devserver import DevServer
+from folkmoot.actors.temporal.devserver import DevServer
 from tests.actors.cast import ALICE, Add, Counter, Read, Tally, acting, until
 from tests.support.programs import find_program, free_port, running
 from tests.support.temporal import start_temporal
 
 
 async def test_a_worker_on_another_store_is_named_and_takes_nothing(temporal, tmp_path, monkeypatch):
-    monkeypatch.setattr("folkmoot.actors.cluster.NEW_TYPE_SECONDS", 0)
+    monkeypatch.setattr("folkmoot.actors.temporal.transport.NEW_TYPE_SECONDS", 0)
     stray = ActorId("stray")
     async with (
         Runtime(temporal, store=tmp_path / "a.db") as wrong,
@@ -38,7 +38,7 @@ async def test_a_worker_on_another_store_is_named_and_takes_nothing(temporal, tm
 
 
 async def test_a_sender_may_start_before_the_first_worker(temporal, tmp_path, monkeypatch):
-    monkeypatch.setattr("folkmoot.actors.cluster.NEW_TYPE_SECONDS", 120)
+    monkeypatch.setattr("folkmoot.actors.temporal.transport.NEW_TYPE_SECONDS", 120)
     async with Runtime(temporal, store=tmp_path / "a.db") as runtime:
         sending = asyncio.create_task(runtime.send(Add(amount=1), ALICE))
         await asyncio.sleep(0.2)
@@ -84,7 +84,7 @@ async def test_a_handler_that_blocks_the_loop_is_not_taken_for_dead(temporal, tm
 
 
 async def test_a_full_mailbox_refuses_more(temporal, tmp_path, monkeypatch):
-    monkeypatch.setattr("folkmoot.actors.post.MAX_WAITING", 2)
+    monkeypatch.setattr("folkmoot.actors.transport.MAX_WAITING", 2)
     async with Runtime(temporal, store=tmp_path / "a.db", drain_seconds=0) as runtime:
         await runtime.register("counter", acting(lambda *_: asyncio.Event().wait()))
         await runtime.post("one", ALICE)
@@ -122,7 +122,7 @@ async def test_an_exception_of_a_class_that_the_sender_lacks_keeps_its_name(temp
 
 
 async def test_a_missing_server_or_namespace_is_an_error_that_hides_the_key(temporal, tmp_path, monkeypatch):
-    monkeypatch.setattr("folkmoot.actors.cluster.CONNECT_SECONDS", 3)
+    monkeypatch.setattr("folkmoot.actors.temporal.transport.CONNECT_SECONDS", 3)
     for address, settings, problem in (
         (f"127.0.0.1:{free_port()}", {"api_key": "sesame-123"}, "folkmoot host"),
         (temporal, {"namespace": "elsewhere"}, 'no namespace "elsewhere"'),

@@ -14,8 +14,8 @@ from temporalio import activity, workflow
 from temporalio.client import Client, WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner, Worker
 
-from folkmoot.actors import mailbox
-from folkmoot.actors.mailbox import DELIVER, Mailbox
+from folkmoot.actors.temporal import mailbox
+from folkmoot.actors.temporal.mailbox import DELIVER, Mailbox
 from tests.support.temporal import start_temporal
 
 HISTORIES = Path(__file__).with_name("histories")

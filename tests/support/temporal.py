@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from folkmoot import loops
-from folkmoot.actors.devserver import DevServer
+from folkmoot.actors.temporal.devserver import DevServer
 from tests.support.programs import find_program, free_port
 
 

@@ -1,108 +1,23 @@
-"""`Actor` and `@handler`: what a user writes."""
+"""`Actor`: the class that a user extends."""
 
-from __future__ import annotations
+from typing import TypeVar
 
-import inspect
-import secrets
-from collections.abc import Awaitable, Callable, Mapping
-from types import UnionType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, Union, get_args, get_origin
-
-from folkmoot.actors.codec import Codec, codec_for, is_record
-from folkmoot.actors.letter import ActorId, handling
-from folkmoot.errors import ConfigError
-from folkmoot.values import hints_of
-
-if TYPE_CHECKING:
-    from folkmoot.actors.runtime import Runtime
+from folkmoot.actors.handlers import ActorBase
+from folkmoot.actors.runtime import Runtime
 
 S = TypeVar("S")
-F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 
 
-def handler(method: F) -> F:
-    """Mark an async method as the one for the messages of the type that its parameter is annotated with."""
-    is_async: bool = inspect.iscoroutinefunction(method)
-    if not is_async:
-        raise ConfigError(f'The handler {getattr(method, "__qualname__", method)} must be an "async def".')
-    method._is_handler = True  # type: ignore[attr-defined]
-    return method
-
-
-class Actor(Generic[S]):
+class Actor(ActorBase[S]):
     """An object that handles one message at a time. `state`, of the type in brackets, is all that outlives it.
 
-    `id`, `runtime` and `state` are set after `__init__`, which may set `state` to what a new key starts with.
+    Mark each method that takes a message with `@handler`. The attributes are set after `__init__`, which may set
+    `state` to what a new key starts with.
+
+    Attributes:
+        id: Its type and key.
+        runtime: The runtime that serves it, for sending messages of its own.
+        state: Saved when a handler returns, and put back when one raises.
     """
 
-    id: ActorId
     runtime: Runtime
-    state: S
-    _state_type: ClassVar[Any] = None
-    _needs_journal: ClassVar[bool] = False
-    _found_handlers: ClassVar[Mapping[str, Handler]]
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        for base in vars(cls).get("__orig_bases__", ()):
-            is_actor = isinstance(origin := get_origin(base), type) and issubclass(origin, Actor)
-            if is_actor and cls._state_type is None and not isinstance(get_args(base)[0], TypeVar):
-                cls._state_type = get_args(base)[0]
-
-    @property
-    def idempotency_key(self) -> str:
-        """The id of the message in hand. It is the same each time that the message is delivered."""
-        if not (letter := handling.get()):
-            raise ConfigError("idempotency_key belongs to a message, so read it within a handler.")
-        letter.id = letter.id or secrets.token_hex(12)
-        return letter.id
-
-    def _handlers(self) -> Mapping[str, Handler]:
-        return handlers_of(type(self))
-
-
-class Handler(NamedTuple):
-    function: Callable[[Any, Any], Awaitable[Any]]
-    message: Codec
-    reply: Codec
-
-
-def handlers_of(cls: type[Actor[Any]]) -> Mapping[str, Handler]:
-    """The class's handlers, by the name of the message that each takes."""
-    if "_found_handlers" not in vars(cls):
-        cls._found_handlers = _find_handlers(cls)
-    return cls._found_handlers
-
-
-def _find_handlers(cls: type[Actor[Any]]) -> Mapping[str, Handler]:
-    found: dict[str, Handler] = {}
-    marked = (
-        name for base in cls.__mro__ for name, one in vars(base).items() if getattr(one, "_is_handler", 0) is True
-    )
-    for name in dict.fromkeys(marked):
-        function = getattr(cls, name)
-        hints, parameters = hints_of(function), list(inspect.signature(function).parameters)
-        hint = hints.get(parameters[1]) if len(parameters) == 2 else None
-        for taken in get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,):
-            if not (taken is str or is_record(taken)):
-                raise ConfigError(
-                    f"{cls.__name__}.{name} must take one message, annotated as a dataclass, a pydantic model or str."
-                )
-            if other := found.get(taken.__name__):
-                raise ConfigError(
-                    f"{cls.__name__} has two handlers for messages named {taken.__name__}: "
-                    f"{other.function.__name__} and {name}. Keep one."
-                )
-            found[taken.__name__] = Handler(function, codec_for(taken), codec_for(hints.get("return", Any)))
-    if not found:
-        raise ConfigError(f"{cls.__name__} has no handlers. Mark an async method with @handler.")
-    if cls._state_type is not None:
-        codec_for(cls._state_type)
-    return found
-
-
-def handler_for(handlers: Mapping[str, Handler], kinds: tuple[str, ...]) -> Handler | None:
-    for kind in kinds:
-        if kind in handlers:
-            return handlers[kind]
-    return None

@@ -1,4 +1,4 @@
-"""Checks on the names and numbers that a runtime is given, and the store that goes with a server's address."""
+"""Addresses of actors and of servers, and checks on the other names and numbers that a runtime is given."""
 
 from __future__ import annotations
 
@@ -7,13 +7,23 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from folkmoot.actors.letter import ActorId
 from folkmoot.errors import ConfigError
 
 MAX_KEY_LENGTH = 500
 _TYPE = re.compile(r"[\w.-]{1,100}")
 _ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})")
+
+
+class ActorId(NamedTuple):
+    """An actor's address. `type` names a registered factory, and each `key` has an instance of its own."""
+
+    type: str
+    key: str = "default"
+
+    def __str__(self) -> str:
+        return f"{self.type}/{self.key}"
 
 
 def check_type(name: object) -> None:

@@ -11,8 +11,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from folkmoot.actors.letter import ActorError, ActorId, Letter, Receipt
-from folkmoot.actors.post import Post
+from folkmoot.actors.addresses import ActorId
+from folkmoot.actors.envelope import Envelope, Receipt
+from folkmoot.actors.errors import ActorError
+from folkmoot.actors.transport import Transport
 from folkmoot.budget import COUNTED, Budget
 from folkmoot.errors import BudgetExceeded, FolkmootError, InputNeeded
 from folkmoot.gates.allowance import lend
@@ -23,42 +25,50 @@ from folkmoot.usage import Usage
 from folkmoot.values import fingerprint
 
 
-async def send(scope: Scope, post: Post, letter: Letter, timeout: float | None) -> Receipt:
+async def send(scope: Scope, transport: Transport, envelope: Envelope, timeout: float | None) -> Receipt:
     async def compute(scope: Scope) -> list[str]:
-        _address(scope, post, letter)
-        receipt = await (_send_away(scope, post, letter, timeout) if post.is_remote else post.send(letter, timeout))
+        _address(scope, transport, envelope)
+        receipt = await (
+            _send_away(scope, transport, envelope, timeout)
+            if transport.is_remote
+            else transport.send(envelope, timeout)
+        )
         if receipt.error:
             raise receipt.error
         return [receipt.body.decode(), receipt.kind]
 
-    body, kind = await scope.recorded(letter.what, letter.mark, compute)
+    body, kind = await scope.recorded(envelope.what, envelope.fingerprint, compute)
     return Receipt(body.encode(), kind)
 
 
 async def post_to_all(
-    scope: Scope, post: Post, letter: Letter, targets: Callable[[], Awaitable[list[ActorId]]], timeout: float | None
+    scope: Scope,
+    transport: Transport,
+    envelope: Envelope,
+    targets: Callable[[], Awaitable[list[ActorId]]],
+    timeout: float | None,
 ) -> None:
     """No reply comes to give anything back, so each gets just the budget given for it, and that is spent for good."""
     limited = {name: 0 for name in COUNTED if any(name in account.limits for account in scope.accounts)}
-    given: dict[str, Any] = limited | (letter.budget.limits() if letter.budget else {})
+    given: dict[str, Any] = limited | (envelope.budget.limits() if envelope.budget else {})
 
     async def compute(scope: Scope) -> None:
         for to in await targets():
-            one = replace(letter, to=to)
-            await scope.labelled(f"to{fingerprint(to)}").recorded(one.what, one.mark, partial(post_one, one))
+            one = replace(envelope, to=to)
+            await scope.labelled(f"to{fingerprint(to)}").recorded(one.what, one.fingerprint, partial(post_one, one))
 
-    async def post_one(letter: Letter, scope: Scope) -> None:
+    async def post_one(envelope: Envelope, scope: Scope) -> None:
         async def work(allowance: Budget) -> None:
-            await post.post(replace(letter, budget=allowance if allowance.limits() else None), timeout)
+            await transport.post(replace(envelope, budget=allowance if allowance.limits() else None), timeout)
 
-        _address(scope, post, letter)
+        _address(scope, transport, envelope)
         await _lend(scope, work, Budget(**given))
 
-    await scope.recorded(letter.what, letter.mark, compute)
+    await scope.recorded(envelope.what, envelope.fingerprint, compute)
 
 
 async def _lend(scope: Scope, work: Callable[[Budget], Awaitable[Usage | None]], most: Budget | None) -> None:
-    """As `lend`, but a letter that was refused before it could be stored costs nothing."""
+    """As `lend`, but an envelope that was refused before it could be stored costs nothing."""
     before, refusals = scope.journal.usage(scope.step), []
 
     async def attempt(allowance: Budget) -> Usage | None:
@@ -75,18 +85,18 @@ async def _lend(scope: Scope, work: Callable[[Budget], Awaitable[Usage | None]],
         raise refusals[0]
 
 
-def _address(scope: Scope, post: Post, letter: Letter) -> None:
-    letter.id = letter.id or scope.context().idempotency_key
-    letter.kept |= post.desk.durable
+def _address(scope: Scope, transport: Transport, envelope: Envelope) -> None:
+    envelope.id = envelope.id or scope.context().idempotency_key
+    envelope.kept |= transport.dispatcher.durable
 
 
-async def _send_away(scope: Scope, post: Post, letter: Letter, timeout: float | None) -> Receipt:
-    most, receipt, before = letter.budget, Receipt(), Usage()
+async def _send_away(scope: Scope, transport: Transport, envelope: Envelope, timeout: float | None) -> Receipt:
+    most, receipt, before = envelope.budget, Receipt(), Usage()
 
     async def work(allowance: Budget) -> Usage | None:
         nonlocal receipt
-        letter.budget = allowance
-        receipt = await post.send(letter, timeout)
+        envelope.budget = allowance
+        receipt = await transport.send(envelope, timeout)
         return receipt.usage if receipt.delivered else before
 
     while True:
@@ -94,14 +104,14 @@ async def _send_away(scope: Scope, post: Post, letter: Letter, timeout: float | 
         await _lend(scope, work, most)
         if not isinstance(error := receipt.error, InputNeeded):
             break
-        await attach_result(error, post, letter.id)
+        await attach_result(error, transport, envelope.id)
         if not (pending := error.result.pending):
             break
-        letter.answers = {
+        envelope.answers = {
             one.id: await ask(scope, replace(one, id=scope.at(f"ask{fingerprint(one.id)}"))) for one in pending
         }
     if isinstance(error, BudgetExceeded):
-        receipt.error = _as_ours(error, scope, most, letter.budget)
+        receipt.error = _as_ours(error, scope, most, envelope.budget)
     return receipt
 
 
@@ -115,9 +125,9 @@ def _as_ours(error: BudgetExceeded, scope: Scope, most: Budget | None, allowance
     return error
 
 
-async def attach_result(error: Exception, post: Post, run_id: str) -> None:
+async def attach_result(error: Exception, transport: Transport, run_id: str) -> None:
     """Give an error that ended a run elsewhere what that run has to show."""
-    store = post.desk.store
+    store = transport.dispatcher.store
     if isinstance(error, FolkmootError) and not hasattr(error, "result") and (info := await store.find(run_id)):
         await (log := Log(store, info)).refresh()
         error.result = log.result()

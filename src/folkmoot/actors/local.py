@@ -1,4 +1,4 @@
-"""Carrying letters within one process. A handler runs in its sender's task, so a reply costs no switch of tasks."""
+"""Carrying envelopes within one process. A handler runs in its sender's task, so a reply costs no switch of tasks."""
 
 from __future__ import annotations
 
@@ -6,20 +6,21 @@ import asyncio
 import contextvars
 from contextlib import suppress
 
-from folkmoot.actors.desk import Desk, Superseded, log
-from folkmoot.actors.letter import ActorError, Letter, Receipt
-from folkmoot.actors.post import Post, timed_out
+from folkmoot.actors.dispatcher import Dispatcher, log
+from folkmoot.actors.envelope import Envelope, Receipt
+from folkmoot.actors.errors import ActorError, Superseded
+from folkmoot.actors.transport import Transport, timed_out
 from folkmoot.errors import StoreError, suggest
 from folkmoot.run.scope import current
 
 _SENDS_PER_YIELD = 64
 
 
-class LocalPost(Post):
+class LocalTransport(Transport):
     is_remote = False
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        super().__init__(dispatcher)
         self._posted: set[asyncio.Task[None]] = set()
         self._sends = 0
 
@@ -32,64 +33,64 @@ class LocalPost(Post):
             if self._posted and drain_seconds:
                 log.warning("%d messages or runs were unfinished when the runtime closed.", len(self._posted))
         finally:
-            self._chores |= self._posted
+            self._background |= self._posted
             await super().stop(0)
 
     async def serve(self, type: str) -> None:
         pass
 
     async def is_served(self, type: str) -> bool:
-        return type in self.desk.types
+        return type in self.dispatcher.types
 
-    def _check(self, letter: Letter) -> None:
-        if letter.to.type not in (types := self.desk.types):
-            advice = suggest(letter.to.type, types) if types else "Call runtime.register first."
-            raise ActorError(f'There is no actor type "{letter.to.type}". {advice}', "unknown-type")
+    def _check(self, envelope: Envelope) -> None:
+        if envelope.to.type not in (types := self.dispatcher.types):
+            advice = suggest(envelope.to.type, types) if types else "Call runtime.register first."
+            raise ActorError(f'There is no actor type "{envelope.to.type}". {advice}', "unknown-type")
 
-    async def send(self, letter: Letter, timeout: float | None) -> Receipt:
-        self._check(letter)
+    async def send(self, envelope: Envelope, timeout: float | None) -> Receipt:
+        self._check(envelope)
         try:
-            async with asyncio.timeout(timeout) as clock, self.desk.residents.cell(letter.to) as cell:
+            async with asyncio.timeout(timeout) as clock, self.dispatcher.instances.hold(envelope.to) as instance:
                 self._sends += 1
                 if not self._sends % _SENDS_PER_YIELD:  # or a loop of sends would starve every other task
                     await asyncio.sleep(0)
-                if not letter.kept:
-                    return await self.desk.handle(cell, letter, clock)
-                if await self.keep(letter) and (stored := await self.letters.take(letter.id)):
-                    letter.attempt = stored.attempts
-                    return await self.desk.handle(cell, letter, clock)
-                return await self.receipt(letter.id)
+                if not envelope.kept:
+                    return await self.dispatcher.handle(instance, envelope, clock)
+                if await self.keep(envelope) and (stored := await self.mail.take(envelope.id)):
+                    envelope.attempt = stored.attempts
+                    return await self.dispatcher.handle(instance, envelope, clock)
+                return await self.receipt(envelope.id)
         except (TimeoutError, asyncio.CancelledError) as error:
-            if letter.attempt:
-                await self.withdraw(letter)
+            if envelope.attempt:
+                await self.withdraw(envelope)
             if isinstance(error, asyncio.CancelledError):
                 raise
-            return Receipt(error=timed_out(letter, timeout))
+            return Receipt(error=timed_out(envelope, timeout))
 
-    async def post(self, letter: Letter, timeout: float | None) -> None:
-        self._check(letter)
-        if letter.kept and not await self.keep(letter):
+    async def post(self, envelope: Envelope, timeout: float | None) -> None:
+        self._check(envelope)
+        if envelope.kept and not await self.keep(envelope):
             return
         context = contextvars.copy_context()
         context.run(current.set, None)
-        self._posted.add(task := asyncio.create_task(self._deliver(letter), context=context))
+        self._posted.add(task := asyncio.create_task(self._deliver(envelope), context=context))
         task.add_done_callback(self._posted.discard)
         await asyncio.sleep(0)  # it takes its place in line
 
-    async def _deliver(self, letter: Letter) -> None:
-        async with self.desk.residents.cell(letter.to) as cell:
+    async def _deliver(self, envelope: Envelope) -> None:
+        async with self.dispatcher.instances.hold(envelope.to) as instance:
             try:
-                if letter.kept:
-                    if not (stored := await self.letters.take(letter.id)):
+                if envelope.kept:
+                    if not (stored := await self.mail.take(envelope.id)):
                         return
-                    letter = Letter.read(letter.id, stored)
-                await self.desk.handle(cell, letter)
+                    envelope = Envelope.read(envelope.id, stored)
+                await self.dispatcher.handle(instance, envelope)
             except StoreError as error:
-                if isinstance(error, Superseded) and not letter.kinds:
+                if isinstance(error, Superseded) and not envelope.kinds:
                     return  # the run has been resumed, and is next in line
-                log.error("Nobody waits for %s, and it failed.", letter.what, exc_info=error)
-                if letter.kept:
+                log.error("Nobody waits for %s, and it failed.", envelope.what, exc_info=error)
+                if envelope.kept:
                     with suppress(StoreError):
                         receipt = Receipt(error=error).text()
-                        await self.letters.answer(letter.id, letter.attempt, receipt, failed=True, lasting=True)
-            self.answered(letter)
+                        await self.mail.answer(envelope.id, envelope.attempt, receipt, failed=True, lasting=True)
+            self.answered(envelope)

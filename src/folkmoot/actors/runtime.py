@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 from folkmoot import loops
 from folkmoot.actors import addresses, journaled, submitted, topics
-from folkmoot.actors.actor import handler_for
+from folkmoot.actors.addresses import ActorId
+from folkmoot.actors.agents import RemoteMember
 from folkmoot.actors.codec import class_beside, codec_for
-from folkmoot.actors.conversations import RemoteMember
-from folkmoot.actors.desk import Desk
-from folkmoot.actors.letter import ActorError, ActorId, Letter, handling
-from folkmoot.actors.local import LocalPost
-from folkmoot.actors.post import Post
-from folkmoot.actors.residents import ActorType, Factory
+from folkmoot.actors.dispatcher import Dispatcher
+from folkmoot.actors.envelope import Envelope, handling
+from folkmoot.actors.errors import ActorError
+from folkmoot.actors.handlers import handler_for
+from folkmoot.actors.instances import ActorType, Factory
+from folkmoot.actors.local import LocalTransport
+from folkmoot.actors.transport import Transport
 from folkmoot.budget import Budget, check_budget
 from folkmoot.errors import ConfigError, require_count
 from folkmoot.events import Event
@@ -88,16 +90,18 @@ class Runtime:
             stack.push_async_callback(scratch.close)
             self.store = await stack.enter_async_context(open_store(self._spec or scratch))
             self._topics = self.store if self.address else scratch
-            self._desk = Desk(self, self.store, bool(self._spec), self.max_message_bytes, self._max_instances)
+            self._dispatcher = Dispatcher(
+                self, self.store, bool(self._spec), self.max_message_bytes, self._max_instances
+            )
             if self.address:
-                from folkmoot.actors.cluster import ClusterPost
+                from folkmoot.actors.temporal.transport import TemporalTransport
 
-                self._post: Post = ClusterPost(self._desk, self.address, self._connection)
+                self._transport: Transport = TemporalTransport(self._dispatcher, self.address, self._connection)
             else:
-                self._post = LocalPost(self._desk)
-            await self._post.start()
+                self._transport = LocalTransport(self._dispatcher)
+            await self._transport.start()
             if self._idle_seconds:
-                self._post.chore(self._desk.residents.keep_evicting(self._idle_seconds))
+                self._transport.background(self._dispatcher.instances.keep_evicting(self._idle_seconds))
             self._loop, self._stopped, self._cleanup = asyncio.get_running_loop(), asyncio.Event(), stack.pop_all()
         return self
 
@@ -105,26 +109,26 @@ class Runtime:
         async with self._cleanup:
             try:
                 self.stop()
-                await self._post.stop(0 if failure else self._drain_seconds)
+                await self._transport.stop(0 if failure else self._drain_seconds)
             finally:
                 self._loop = None
 
-    def _opened(self) -> Post:
+    def _opened(self) -> Transport:
         if self._loop is None:
             raise ConfigError('This runtime is not open. Use it within "async with Runtime(...) as runtime:".')
         if self._loop is not loops.running_loop():
             raise ConfigError("A runtime works only in the event loop that opened it. Use await there, not run_sync.")
-        return self._post
+        return self._transport
 
     async def register(self, type: str, factory: Factory, *, max_attempts: int = 10) -> None:
         """Serve `type`. A message whose worker is lost is delivered again, up to `max_attempts` times in all."""
-        post = self._opened()
+        transport = self._opened()
         addresses.check_type(type)
         require_count("max_attempts", max_attempts)
-        if type in self._desk.types:
+        if type in self._dispatcher.types:
             raise ConfigError(f'The actor type "{type}" is already registered with this runtime.')
-        self._desk.types[type] = ActorType(type, factory, min(max_attempts, ROUND // 2))
-        await post.serve(type)
+        self._dispatcher.types[type] = ActorType(type, factory, min(max_attempts, ROUND // 2))
+        await transport.serve(type)
 
     async def is_served(self, type: str) -> bool:
         """Whether this process, or a worker that was alive a few seconds ago, has registered `type`."""
@@ -151,9 +155,9 @@ class Runtime:
         addresses.check_id(id)
         if self._loop is None:
             self._opened()
-        if (actor := self._desk.residents.find(id)) is not None:
+        if (actor := self._dispatcher.instances.find(id)) is not None:
             return actor
-        is_ours = id.type in self._desk.types
+        is_ours = id.type in self._dispatcher.types
         why = "it has had no message here lately" if is_ours else f'this runtime has not registered "{id.type}"'
         raise ActorError(f'"{id}" is not in this process: {why}. Reach it with runtime.send.', "not-here")
 
@@ -175,18 +179,18 @@ class Runtime:
         A message that has been handled under this `message_id` gives the same reply again, with no second effect.
         """
         addresses.check_id(to)
-        letter = self._letter(message, to, budget, message_id)
+        envelope = self._envelope(message, to, budget, message_id)
         if answers is not None:
             addresses.check_answers(answers)
-            letter.answers = dict(answers)
+            envelope.answers = dict(answers)
         if (outer := handling.get()) and outer.in_hand:
-            letter.chain = (*outer.chain, outer.to)
-            if to in letter.chain:
-                cycle = " > ".join(map(str, (*letter.chain, to)))
+            envelope.chain = (*outer.chain, outer.to)
+            if to in envelope.chain:
+                cycle = " > ".join(map(str, (*envelope.chain, to)))
                 raise ActorError(f"These actors would wait for each other: {cycle}. Use post for one call.", "cycle")
         if reply is not None:
             codec_for(reply)
-        return self._send(_step(letter), letter, type(message), reply, self._timeout(timeout))
+        return self._send(_step(envelope), envelope, type(message), reply, self._timeout(timeout))
 
     def post(
         self, message: Any, to: ActorId, *, budget: Budget | None = None, message_id: str | None = None
@@ -197,8 +201,8 @@ class Runtime:
         async def targets() -> list[ActorId]:
             return [to]
 
-        letter = self._letter(message, to, budget, message_id)
-        return self._post_to_all(_step(letter), letter, targets)
+        envelope = self._envelope(message, to, budget, message_id)
+        return self._post_to_all(_step(envelope), envelope, targets)
 
     def publish(
         self, message: Any, topic: str, *, key: str = "default", budget: Budget | None = None
@@ -206,8 +210,8 @@ class Runtime:
         """`post` to each subscriber of `topic`. For a type that subscribes, the instance is that of `key`."""
         addresses.check_key(topic, "A topic")
         addresses.check_key(key)
-        letter = self._letter(message, ActorId(topic, key), budget, None)
-        return self._post_to_all(_step(letter), letter, lambda: topics.subscribers(self._topics, topic, key))
+        envelope = self._envelope(message, ActorId(topic, key), budget, None)
+        return self._post_to_all(_step(envelope), envelope, lambda: topics.subscribers(self._topics, topic, key))
 
     async def subscribe(self, topic: str, subscriber: str | ActorId) -> None:
         """Have what is published on `topic` reach an actor type, or one actor. On Temporal, it lasts until undone."""
@@ -229,8 +233,8 @@ class Runtime:
         if parent := _unlimited_run():
             run_id = run_id or parent.child(type).context().idempotency_key  # so that a replay submits no second one
         run_id = new_run_id() if run_id is None else run_id
-        letter = self._letter(task, ActorId(type, f"run {run_id}"), budget, run_id, is_task=True)
-        await self._post.post(replace(letter, one_way=True), self.timeout)
+        envelope = self._envelope(task, ActorId(type, f"run {run_id}"), budget, run_id, is_task=True)
+        await self._transport.post(replace(envelope, one_way=True), self.timeout)
         return run_id
 
     async def resume(self, run_id: str, *, answers: Answers = None, budget: Budget | None = None) -> None:
@@ -254,28 +258,30 @@ class Runtime:
         addresses.check_seconds("timeout", given)
         return given
 
-    def _letter(
+    def _envelope(
         self, message: Any, to: ActorId, budget: Budget | None, id: str | None, is_task: bool = False
-    ) -> Letter:
+    ) -> Envelope:
         self._opened()
         check_budget(budget)
         if id is not None:
             check_run_id(id)
-        letter = Letter.of(message, to, self.max_message_bytes, is_task)
-        letter.id, letter.kept, letter.budget = id or "", id is not None, budget
-        return letter
+        envelope = Envelope.of(message, to, self.max_message_bytes, is_task)
+        envelope.id, envelope.kept, envelope.budget = id or "", id is not None, budget
+        return envelope
 
-    async def _send(self, step: Scope | None, letter: Letter, cls: type, reply: Any, timeout: float | None) -> Any:
-        post = self._post
-        receipt = await (journaled.send(step, post, letter, timeout) if step else post.send(letter, timeout))
+    async def _send(self, step: Scope | None, envelope: Envelope, cls: type, reply: Any, timeout: float | None) -> Any:
+        transport = self._transport
+        receipt = await (
+            journaled.send(step, transport, envelope, timeout) if step else transport.send(envelope, timeout)
+        )
         if receipt.error:
-            await journaled.attach_result(receipt.error, post, letter.id)
+            await journaled.attach_result(receipt.error, transport, envelope.id)
             raise receipt.error
-        kind = self._desk.types.get(letter.to.type)
+        kind = self._dispatcher.types.get(envelope.to.type)
         if reply is not None:
             codec = codec_for(reply)
         elif (
-            not (handler := kind and handler_for(kind.handlers, letter.kinds))
+            not (handler := kind and handler_for(kind.handlers, envelope.kinds))
             or (codec := handler.reply).annotation is Any
         ):
             codec = codec_for(class_beside(cls, receipt.kind))
@@ -283,17 +289,19 @@ class Runtime:
             return codec.load(receipt.body)
         except ValueError as error:
             raise ConfigError(
-                f"{letter.what} was handled, but its reply is not of the type expected: {error}."
+                f"{envelope.what} was handled, but its reply is not of the type expected: {error}."
             ) from None
 
     async def _post_to_all(
-        self, step: Scope | None, letter: Letter, targets: Callable[[], Awaitable[list[ActorId]]]
+        self, step: Scope | None, envelope: Envelope, targets: Callable[[], Awaitable[list[ActorId]]]
     ) -> None:
-        letter.one_way = True
+        envelope.one_way = True
         if step:
-            await journaled.post_to_all(step, self._post, letter, targets, self.timeout)
+            await journaled.post_to_all(step, self._transport, envelope, targets, self.timeout)
         else:
-            await loops.gather_all(self._post.post(replace(letter, to=to), self.timeout) for to in await targets())
+            await loops.gather_all(
+                self._transport.post(replace(envelope, to=to), self.timeout) for to in await targets()
+            )
 
     async def _set_subscribed(self, topic: str, subscriber: str | ActorId, subscribed: bool) -> None:
         self._opened()
@@ -308,5 +316,5 @@ def _unlimited_run() -> Scope | None:
     return parent
 
 
-def _step(letter: Letter) -> Scope | None:
-    return parent.child(letter.what, letter.mark) if (parent := current.get()) else None
+def _step(envelope: Envelope) -> Scope | None:
+    return parent.child(envelope.what, envelope.fingerprint) if (parent := current.get()) else None

@@ -6,9 +6,9 @@ import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
+from folkmoot.actors.envelope import Envelope
 from folkmoot.actors.journaled import attach_result
-from folkmoot.actors.letter import Letter
-from folkmoot.actors.post import Outdated, Post
+from folkmoot.actors.transport import Outdated, Transport
 from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError
 from folkmoot.events import Answered, Event, Finished
@@ -17,48 +17,54 @@ from folkmoot.result import Result
 from folkmoot.run.answers import check_answers
 from folkmoot.run.manage import read_run
 from folkmoot.run.options import check_run_id
-from folkmoot.store.letters import StoredLetter
+from folkmoot.store.letters import StoredEnvelope
 
 
-async def _letter_of(post: Post, run_id: str) -> StoredLetter:
+async def _envelope_of(transport: Transport, run_id: str) -> StoredEnvelope:
     check_run_id(run_id)
-    stored = await post.letters.find(run_id)
-    if not stored or Letter.read(run_id, stored).kinds:
-        raise ConfigError(f'No run "{run_id}" was submitted to {post.desk.store}, or it ended over a week ago.')
+    stored = await transport.mail.find(run_id)
+    if not stored or Envelope.read(run_id, stored).kinds:
+        raise ConfigError(
+            f'No run "{run_id}" was submitted to {transport.dispatcher.store}, or it ended over a week ago.'
+        )
     return stored
 
 
 async def resume(
-    post: Post, run_id: str, answers: Mapping[str, str | bool] | None, budget: Budget | None, timeout: float | None
+    transport: Transport,
+    run_id: str,
+    answers: Mapping[str, str | bool] | None,
+    budget: Budget | None,
+    timeout: float | None,
 ) -> None:
-    letter = Letter.read(run_id, stored := await _letter_of(post, run_id))
+    envelope = Envelope.read(run_id, stored := await _envelope_of(transport, run_id))
     if answers:
-        check_answers(log := await read_run(post.desk.store, run_id), answers)
+        check_answers(log := await read_run(transport.dispatcher.store, run_id), answers)
         # Those of an earlier call may not have reached the journal yet.
-        earlier = {id: answer for id, answer in (letter.answers or {}).items() if not log.find(Answered, id)}
-        letter.answers = earlier | dict(answers)
-    if not letter.body:  # it has finished
+        earlier = {id: answer for id, answer in (envelope.answers or {}).items() if not log.find(Answered, id)}
+        envelope.answers = earlier | dict(answers)
+    if not envelope.body:  # it has finished
         return
     if answers or budget:  # a worker that still has it would never see them
-        letter.replaces = stored.head
-    letter.budget = Budget(**{**(letter.budget or Budget()).limits(), **(budget or Budget()).limits()})  # type: ignore[arg-type]
+        envelope.replaces = stored.head
+    envelope.budget = Budget(**{**(envelope.budget or Budget()).limits(), **(budget or Budget()).limits()})  # type: ignore[arg-type]
     try:
-        await post.post(letter, timeout)
+        await transport.post(envelope, timeout)
     except Outdated:  # someone else answered at the same moment, and theirs must count too
-        await resume(post, run_id, answers, budget, timeout)
+        await resume(transport, run_id, answers, budget, timeout)
 
 
-async def result(post: Post, run_id: str) -> Result[Any]:
-    await _letter_of(post, run_id)
-    if error := (await post.receipt(run_id)).error:
-        await attach_result(error, post, run_id)
+async def result(transport: Transport, run_id: str) -> Result[Any]:
+    await _envelope_of(transport, run_id)
+    if error := (await transport.receipt(run_id)).error:
+        await attach_result(error, transport, run_id)
         raise error
-    return (await read_run(post.desk.store, run_id)).result()
+    return (await read_run(transport.dispatcher.store, run_id)).result()
 
 
-async def watch(post: Post, run_id: str) -> AsyncGenerator[Event, None]:
-    store, log = post.desk.store, None
-    end = asyncio.create_task(result(post, run_id))
+async def watch(transport: Transport, run_id: str) -> AsyncGenerator[Event, None]:
+    store, log = transport.dispatcher.store, None
+    end = asyncio.create_task(result(transport, run_id))
     try:
         while True:
             has_ended = end.done()

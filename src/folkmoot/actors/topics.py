@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from folkmoot.actors.letter import ActorId
+from folkmoot.actors.addresses import ActorId
 from folkmoot.store import Store
 
 

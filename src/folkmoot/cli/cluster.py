@@ -24,7 +24,7 @@ def host(port: int, ip: str, data: str) -> None:
     """
     import asyncio
 
-    from folkmoot.actors.devserver import DevServer
+    from folkmoot.actors.temporal.devserver import DevServer
 
     async def serve() -> None:
         server, stopped = DevServer(port, ip, data), asyncio.Event()

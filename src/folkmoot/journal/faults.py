@@ -8,6 +8,13 @@ from typing import Any
 
 from folkmoot.values import plain
 
+# Stored errors name their classes by path. These have moved since format 1.
+_MOVED = {
+    "folkmoot.actors.letter:ActorError": "folkmoot.actors.errors:ActorError",
+    "folkmoot.actors.desk:Superseded": "folkmoot.actors.errors:Superseded",
+    "folkmoot.journal.perform:Cancelled": "folkmoot.run.perform:Cancelled",
+}
+
 
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
@@ -39,7 +46,8 @@ def rebuild_error(stored: dict[str, Any]) -> Exception | None:
     Nothing is imported, and no `__init__` runs.
     """
     loaded = {f"{cls.__module__}:{cls.__qualname__}": cls for cls in _subclasses(Exception)}
-    cls = next((loaded[name] for name in stored["types"] if name in loaded), Exception)
+    paths = [_MOVED.get(path, path) for path in stored["types"]]
+    cls = next((loaded[path] for path in paths if path in loaded), Exception)
     for args in (stored["args"], [stored["text"]]):
         with suppress(TypeError, AttributeError):  # a class that needs more than we stored
             error = cls.__new__(cls, *args)

@@ -18,7 +18,7 @@ ROUND = 1000
 _IDS_PER_QUERY = 500
 
 
-class StoredLetter(NamedTuple):
+class StoredEnvelope(NamedTuple):
     mark: str
     head: str
     body: str | None  # dropped once it has been handled
@@ -26,10 +26,10 @@ class StoredLetter(NamedTuple):
     receipt: str | None
 
 
-_COLUMNS = ", ".join(StoredLetter._fields)
+_COLUMNS = ", ".join(StoredEnvelope._fields)
 
 
-class Letters:
+class Mail:
     def __init__(self, store: Store) -> None:
         self.store = store
 
@@ -61,15 +61,15 @@ class Letters:
         )
         return (rows[0][0], rows[0][1], bool(rows[0][2])) if rows else None
 
-    async def find(self, id: str) -> StoredLetter | None:
+    async def find(self, id: str) -> StoredEnvelope | None:
         rows = await self.store.transact(Sql(f"SELECT {_COLUMNS} FROM letters WHERE id = ?", [(id,)]), write=False)
-        return StoredLetter(*rows[0]) if rows else None
+        return StoredEnvelope(*rows[0]) if rows else None
 
-    async def take(self, id: str) -> StoredLetter | None:
+    async def take(self, id: str) -> StoredEnvelope | None:
         """Become the one who may answer a letter. None if it needs no answer."""
         text = f"UPDATE letters SET attempts = attempts + 1 WHERE id = ? AND receipt IS NULL RETURNING {_COLUMNS}"
         rows = await self.store.transact(Sql(text, [(id,)]))
-        return StoredLetter(*rows[0]) if rows else None
+        return StoredEnvelope(*rows[0]) if rows else None
 
     async def holder(self, id: str) -> int | None:
         """The attempt that may answer a letter. None if it needs no answer."""

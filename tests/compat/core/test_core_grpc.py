@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from folkmoot import ConfigError
-from folkmoot.actors.devserver import DevServer
+from folkmoot.actors.temporal.devserver import DevServer
 from folkmoot.compat.autogen_core import (
     AgentId,
     CancellationToken,

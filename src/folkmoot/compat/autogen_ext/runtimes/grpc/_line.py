@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from folkmoot.actors import Actor, ActorError, ActorId, Runtime, handler
 from folkmoot.actors.addresses import MAX_KEY_LENGTH
-from folkmoot.actors.letter import handling
+from folkmoot.actors.envelope import handling
 from folkmoot.compat.autogen_core import AgentId, TopicId
 from folkmoot.compat.autogen_core._runtime import logger
 from folkmoot.compat.autogen_core.exceptions import UndeliverableException

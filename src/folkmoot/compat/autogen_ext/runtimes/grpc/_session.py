@@ -60,7 +60,7 @@ class Session:
         with needs_extra("cluster"):
             from temporalio.service import RPCError
 
-            from folkmoot.actors.client import connect
+            from folkmoot.actors.temporal.client import connect
         with suppress(TimeoutError):
             async with asyncio.timeout(CONNECT_SECONDS):
                 while True:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from folkmoot.actors.addresses import split_address
-from folkmoot.actors.devserver import DevServer
+from folkmoot.actors.temporal.devserver import DevServer
 from folkmoot.store import open_store
 
 from ._directory import SharedDirectory

@@ -1,6 +1,6 @@
-"""Carrying letters between processes. A letter and its receipt go through the store, and only its id through Temporal.
+"""Carrying envelopes between processes. They go through the store, and only their ids through Temporal.
 
-Queue and mailbox names include the store's id, so a worker on another store never gets a letter that it can't read.
+Queue and mailbox names include the store's id, so a worker on another store never gets an envelope that it can't read.
 """
 
 from __future__ import annotations
@@ -16,10 +16,11 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from folkmoot.actors.desk import Desk
-from folkmoot.actors.letter import ActorError, Letter, Receipt
-from folkmoot.actors.post import Post, timed_out
-from folkmoot.actors.residents import Residents
+from folkmoot.actors.dispatcher import Dispatcher
+from folkmoot.actors.envelope import Envelope, Receipt
+from folkmoot.actors.errors import ActorError
+from folkmoot.actors.instances import InstanceCache
+from folkmoot.actors.transport import Transport, timed_out
 from folkmoot.errors import ConfigError, StoreError, needs_extra
 from folkmoot.journal import tracing
 from folkmoot.values import fingerprint
@@ -32,9 +33,9 @@ with needs_extra("cluster"):
     from temporalio.service import RPCError, RPCStatusCode
     from temporalio.worker import Worker
 
-    from folkmoot.actors.client import connect
-    from folkmoot.actors.mailbox import Mailbox
-    from folkmoot.actors.worker import Courier
+    from folkmoot.actors.temporal.client import connect
+    from folkmoot.actors.temporal.mailbox import Mailbox
+    from folkmoot.actors.temporal.worker import Deliveries
 
 CONNECT_SECONDS = 30
 NEW_TYPE_SECONDS = 10  # how long a sender waits for the first worker of a type, which may be starting
@@ -43,16 +44,16 @@ _RPC_TIMEOUT = timedelta(seconds=5)
 _REFUSALS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.INVALID_ARGUMENT)
 
 
-class ClusterPost(Post):
+class TemporalTransport(Transport):
     is_remote = True
 
-    def __init__(self, desk: Desk, address: str, connection: Mapping[str, Any]) -> None:
-        super().__init__(desk)
-        self._store, self._address, self._connection = desk.store, address, connection
+    def __init__(self, dispatcher: Dispatcher, address: str, connection: Mapping[str, Any]) -> None:
+        super().__init__(dispatcher)
+        self._store, self._address, self._connection = dispatcher.store, address, connection
         self._workers: dict[Worker, asyncio.Task[None]] = {}
         self._known_types: set[str] = set()
         self._give_up_at: dict[str, float] = {}
-        self._lines = Residents()  # letters to one actor reach Temporal in the order they were sent
+        self._lines = InstanceCache()  # envelopes to one actor reach Temporal in the order they were sent
         self._announcing = asyncio.Lock()
         self._stopping = False
 
@@ -60,9 +61,9 @@ class ClusterPost(Post):
         await self._store.save({"store-id": (0, secrets.token_hex(6))})
         self._store_id = (await self._store.load("store-id"))[1]
         self._client = await self._connect()
-        self._courier = Courier(self._client, self.desk, self.answered)
+        self._deliveries = Deliveries(self._client, self.dispatcher, self.answered)
         await super().start()
-        self.chore(self._keep_announcing())
+        self.background(self._keep_announcing())
 
     async def _connect(self) -> Client:
         identity = f"{os.getpid()}@{socket.gethostname()} store={self._store_id}"
@@ -93,7 +94,7 @@ class ClusterPost(Post):
         )
 
     async def serve(self, type: str) -> None:
-        for worker in self._courier.workers(_mailbox_queue(type), self._delivery_queue(type)):
+        for worker in self._deliveries.workers(_mailbox_queue(type), self._delivery_queue(type)):
             self._workers[worker] = task = asyncio.create_task(worker.run(), context=contextvars.Context())
             task.add_done_callback(self._worker_ended)
         await self._announce(time.time())
@@ -113,7 +114,7 @@ class ClusterPost(Post):
                 try:
                     await asyncio.wait(stopping, timeout=drain_seconds)
                 finally:
-                    self._courier.abandon()
+                    self._deliveries.abandon()
                     # With the server gone, the SDK would keep trying to say goodbye.
                     await asyncio.wait(stopping, timeout=_RPC_TIMEOUT.total_seconds())
                     for task in (*stopping, *self._workers.values()):
@@ -123,7 +124,7 @@ class ClusterPost(Post):
 
     async def _announce(self, at: float) -> None:
         async with self._announcing:
-            for type in list(self.desk.types):
+            for type in list(self.dispatcher.types):
                 version, _ = await self._store.load(_type_record(type))
                 await self._store.save({_type_record(type): (version, str(at))})  # or another worker just has
 
@@ -138,54 +139,54 @@ class ClusterPost(Post):
         _, at = await self._store.load(_type_record(type))
         return at is not None and float(at) > time.time() - 3 * _ANNOUNCE_SECONDS
 
-    async def send(self, letter: Letter, timeout: float | None) -> Receipt:
-        return await self._carry(letter, timeout) or Receipt()
+    async def send(self, envelope: Envelope, timeout: float | None) -> Receipt:
+        return await self._carry(envelope, timeout) or Receipt()
 
-    async def post(self, letter: Letter, timeout: float | None) -> None:
-        if (receipt := await self._carry(letter, timeout)) and receipt.error:
+    async def post(self, envelope: Envelope, timeout: float | None) -> None:
+        if (receipt := await self._carry(envelope, timeout)) and receipt.error:
             raise receipt.error
 
-    async def _carry(self, letter: Letter, timeout: float | None) -> Receipt | None:
-        letter.id, letter.kept = letter.id or secrets.token_hex(12), True
-        letter.trace = tracing.hooks.outgoing()
+    async def _carry(self, envelope: Envelope, timeout: float | None) -> Receipt | None:
+        envelope.id, envelope.kept = envelope.id or secrets.token_hex(12), True
+        envelope.trace = tracing.hooks.outgoing()
         signalled = False
         try:
             async with asyncio.timeout(timeout):
                 while True:
-                    async with self._lines.cell(letter.to):
-                        if not await self._is_known(letter.to.type):
+                    async with self._lines.hold(envelope.to):
+                        if not await self._is_known(envelope.to.type):
                             break
                         signalled = False
-                        if await self.keep(letter):
-                            await self._signal(letter)
+                        if await self.keep(envelope):
+                            await self._signal(envelope)
                         signalled = True
-                    if letter.one_way:
+                    if envelope.one_way:
                         return None
                     # If it was withdrawn, then by an earlier attempt of our own sender, and we still want it.
-                    if not (receipt := await self.receipt(letter.id)).withdrawn:
+                    if not (receipt := await self.receipt(envelope.id)).withdrawn:
                         return receipt
         except TimeoutError:
             pass
         except (asyncio.CancelledError, ActorError):
             with suppress(StoreError):
-                await self.withdraw(letter)
+                await self.withdraw(envelope)
             raise
-        return await self._give_up(letter, timeout, signalled)
+        return await self._give_up(envelope, timeout, signalled)
 
-    async def _give_up(self, letter: Letter, timeout: float | None, signalled: bool) -> Receipt:
-        if letter.to.type not in self._known_types:
-            return Receipt(error=await self._why_unserved(letter, timeout), delivered=False)
-        if (deliveries := await self.withdraw(letter)) is None:
-            found = await self.letters.receipts([letter.id])
-            if found and not (receipt := Receipt.read(found[letter.id])).withdrawn:
+    async def _give_up(self, envelope: Envelope, timeout: float | None, signalled: bool) -> Receipt:
+        if envelope.to.type not in self._known_types:
+            return Receipt(error=await self._why_unserved(envelope, timeout), delivered=False)
+        if (deliveries := await self.withdraw(envelope)) is None:
+            found = await self.mail.receipts([envelope.id])
+            if found and not (receipt := Receipt.read(found[envelope.id])).withdrawn:
                 return receipt  # it came just in time
             deliveries = None if found else 0
         if not signalled:
-            error = self._unreachable(f"it did not take {letter.what} within {timeout:g} seconds")
-        elif await self.is_served(letter.to.type):
-            error = timed_out(letter, timeout)
+            error = self._unreachable(f"it did not take {envelope.what} within {timeout:g} seconds")
+        elif await self.is_served(envelope.to.type):
+            error = timed_out(envelope, timeout)
         else:
-            error = await self._why_unserved(letter, timeout)
+            error = await self._why_unserved(envelope, timeout)
         return Receipt(error=error, delivered=deliveries != 0)
 
     async def _is_known(self, type: str) -> bool:
@@ -199,9 +200,9 @@ class ClusterPost(Post):
                 await asyncio.sleep(0.1)
         return True
 
-    async def _signal(self, letter: Letter) -> None:
-        """Try until the caller's time-out. An id that arrives twice is harmless, as its letter then has a receipt."""
-        type, key = letter.to
+    async def _signal(self, envelope: Envelope) -> None:
+        """Try until the caller's time-out. An id that arrives twice is harmless, as its envelope then has a receipt."""
+        type, key = envelope.to
         while True:
             try:
                 await self._client.start_workflow(
@@ -211,21 +212,21 @@ class ClusterPost(Post):
                     task_queue=_mailbox_queue(type),
                     task_timeout=timedelta(seconds=6),
                     start_signal="post",
-                    start_signal_args=[letter.id],
+                    start_signal_args=[envelope.id],
                     rpc_timeout=_RPC_TIMEOUT,
                 )
                 return
             except RPCError as error:
                 if error.status in _REFUSALS:
-                    raise self._unreachable(f"it refused {letter.what}: {error}") from None
+                    raise self._unreachable(f"it refused {envelope.what}: {error}") from None
             await asyncio.sleep(0.2)
 
-    async def _why_unserved(self, letter: Letter, timeout: float | None) -> ActorError:
-        type, stray = letter.to.type, await self._stray_worker(letter.to.type)
+    async def _why_unserved(self, envelope: Envelope, timeout: float | None) -> ActorError:
+        type, stray = envelope.to.type, await self._stray_worker(envelope.to.type)
         elsewhere = f'The last worker of "{type}", {stray}, uses another store than {self._store}. Give both the same.'
         if type in self._known_types:
             advice = elsewhere if stray else f'Start one that registers "{type}".'
-            problem = f"No worker handled {letter.what} within {timeout:g} seconds, so it was cancelled."
+            problem = f"No worker handled {envelope.what} within {timeout:g} seconds, so it was cancelled."
             return ActorError(f"{problem} {advice}", "no-worker")
         if stray:
             return ActorError(elsewhere, "other-store")

@@ -79,7 +79,7 @@ class DevServer:
         with needs_extra("cluster"):
             from temporalio.service import RPCError
 
-            from folkmoot.actors.client import connect
+            from folkmoot.actors.temporal.client import connect
         try:
             async with asyncio.timeout(timeout):
                 while True:

@@ -1,4 +1,4 @@
-"""The one workflow: an actor's mailbox. It holds only letters' ids, and has them delivered one at a time, in order.
+"""The one workflow: an actor's mailbox. It holds only envelopes' ids, and has them delivered one at a time, in order.
 
 Temporal replays it from its history, so a change to what it does breaks mailboxes that are open during an upgrade,
 unless the change is behind `workflow.patched`.

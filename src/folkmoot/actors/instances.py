@@ -9,9 +9,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from folkmoot.actors.actor import Actor, Handler, handlers_of
-from folkmoot.actors.conversations import Talker
-from folkmoot.actors.letter import ActorId
+from folkmoot.actors.addresses import ActorId
+from folkmoot.actors.agents import AgentActor
+from folkmoot.actors.handlers import ActorBase, Handler, handlers_of
 from folkmoot.agent.conversational import Conversational
 from folkmoot.errors import ConfigError
 from folkmoot.run.runnable import Runnable
@@ -32,8 +32,8 @@ class ActorType:
         if isinstance(factory, Runnable | Step):
             self.runnable = factory
             if isinstance(factory, Conversational):
-                self.make, self.handlers = lambda _: factory, Talker(factory)._handlers()
-        elif isinstance(factory, type) and issubclass(factory, Actor) and _takes(factory):
+                self.make, self.handlers = lambda _: factory, AgentActor(factory)._handlers()
+        elif isinstance(factory, type) and issubclass(factory, ActorBase) and _takes(factory):
             self.make, self.handlers = lambda _: factory(), handlers_of(factory)
         elif callable(factory) and not isinstance(factory, type) and (_takes(factory) or _takes(factory, None)):
             self.make = (lambda _: factory()) if _takes(factory) else factory
@@ -43,14 +43,14 @@ class ActorType:
                 "a function (of nothing, or of the ActorId) that returns an actor, or an Agent or Chat."
             )
 
-    async def new_actor(self, id: ActorId) -> Actor[Any]:
+    async def new_actor(self, id: ActorId) -> ActorBase[Any]:
         assert self.make
         made = self.make(id)
         if inspect.isawaitable(made):
             made = await made
         if isinstance(made, Conversational):
-            return Talker(made)
-        if not isinstance(made, Actor):
+            return AgentActor(made)
+        if not isinstance(made, ActorBase):
             raise ConfigError(
                 f'The factory of "{self.name}" returned {type(made).__name__}, not an Actor, Agent or Chat.'
             )
@@ -65,7 +65,7 @@ def _takes(function: Callable[..., Any], *args: object) -> bool:
     return True
 
 
-class Cell:
+class Instance:
     """One key's place in memory. Entering it waits for those who came earlier, in order.
 
     `saved` is the state as last committed, at `version`. A handler that fails is undone by going back to it.
@@ -73,15 +73,15 @@ class Cell:
 
     __slots__ = ("_home", "_id", "_lock", "actor", "left_at", "saved", "users", "version")
 
-    def __init__(self, home: Residents, id: ActorId) -> None:
+    def __init__(self, home: InstanceCache, id: ActorId) -> None:
         self._home, self._id, self._lock = home, id, asyncio.Lock()
-        self.actor: Actor[Any] | None = None
+        self.actor: ActorBase[Any] | None = None
         self.saved = b""
         self.version = 0
         self.users = 0
         self.left_at = 0.0
 
-    async def __aenter__(self) -> Cell:
+    async def __aenter__(self) -> Instance:
         self.users += 1
         try:
             await self._lock.acquire()
@@ -100,36 +100,36 @@ class Cell:
             self._home.rest(self._id, self)
 
 
-class Residents:
+class InstanceCache:
     """Keeps at most `most_idle` instances that have nothing to do, and drops the longest idle first."""
 
     def __init__(self, most_idle: int | None = 0) -> None:
         self._most_idle = most_idle
-        self._busy: dict[ActorId, Cell] = {}
-        self._idle: OrderedDict[ActorId, Cell] = OrderedDict()
+        self._busy: dict[ActorId, Instance] = {}
+        self._idle: OrderedDict[ActorId, Instance] = OrderedDict()
 
     def __len__(self) -> int:
         return len(self._busy) + len(self._idle)
 
-    def find(self, id: ActorId) -> Actor[Any] | None:
-        cell = self._busy.get(id) or self._idle.get(id)
-        return cell.actor if cell else None
+    def find(self, id: ActorId) -> ActorBase[Any] | None:
+        instance = self._busy.get(id) or self._idle.get(id)
+        return instance.actor if instance else None
 
-    def cell(self, id: ActorId) -> Cell:
+    def hold(self, id: ActorId) -> Instance:
         """Enter it at once, with no `await` in between."""
-        cell = self._busy[id] = self._busy.get(id) or self._idle.pop(id, None) or Cell(self, id)
-        return cell
+        instance = self._busy[id] = self._busy.get(id) or self._idle.pop(id, None) or Instance(self, id)
+        return instance
 
-    def rest(self, id: ActorId, cell: Cell) -> None:
+    def rest(self, id: ActorId, instance: Instance) -> None:
         del self._busy[id]
-        if cell.actor is not None:
-            cell.left_at, self._idle[id] = time.monotonic(), cell
+        if instance.actor is not None:
+            instance.left_at, self._idle[id] = time.monotonic(), instance
             if self._most_idle is not None and len(self._idle) > self._most_idle:
                 self._idle.popitem(last=False)
 
     async def keep_evicting(self, idle_seconds: float) -> None:
         while True:
-            oldest = next((cell.left_at for cell in self._idle.values()), time.monotonic())
+            oldest = next((instance.left_at for instance in self._idle.values()), time.monotonic())
             if (wait := oldest + idle_seconds - time.monotonic()) > 0:
                 await asyncio.sleep(wait)
             else:

@@ -1,4 +1,4 @@
-"""Serving one actor type from Temporal. A delivery is one activity, which ends only once its letter has a receipt."""
+"""Serving one actor type from Temporal. A delivery is one activity, which ends only once its envelope has a receipt."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from temporalio.client import Client
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from folkmoot.actors.desk import Desk, Superseded
-from folkmoot.actors.letter import Letter
-from folkmoot.actors.mailbox import DELIVER, Mailbox
+from folkmoot.actors.dispatcher import Dispatcher
+from folkmoot.actors.envelope import Envelope
+from folkmoot.actors.errors import Superseded
+from folkmoot.actors.temporal.mailbox import DELIVER, Mailbox
 from folkmoot.errors import RunLocked, StoreError
 from folkmoot.journal import tracing
 
@@ -25,11 +26,11 @@ LONGEST_BLOCK_SECONDS = 60
 _BEAT_SECONDS = 1
 
 
-class Courier:
+class Deliveries:
     """Mailboxes need no store, so any worker of the type runs them. Deliveries go only to those on the right store."""
 
-    def __init__(self, client: Client, desk: Desk, answered: Callable[[Letter], None]) -> None:
-        self._client, self._desk, self._answered = client, desk, answered
+    def __init__(self, client: Client, dispatcher: Dispatcher, answered: Callable[[Envelope], None]) -> None:
+        self._client, self._dispatcher, self._answered = client, dispatcher, answered
         self._in_hand: dict[asyncio.Task[None], tuple[bytes, float]] = {}  # each one's token and last heartbeat
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._beat_while_blocked, daemon=True)
@@ -58,7 +59,7 @@ class Courier:
         return [mailboxes, deliveries]
 
     def abandon(self) -> None:
-        """Stop for good, and cancel the handlers that are still running. Temporal delivers their letters elsewhere."""
+        """Stop for good, and cancel the handlers that are still running. Their envelopes go elsewhere."""
         self._stopped.set()
         for task in self._in_hand:
             task.cancel()
@@ -68,13 +69,13 @@ class Courier:
         work, token = asyncio.create_task(self._handle(id)), activity.info().task_token
         while not work.done():
             self._in_hand[work] = token, time.monotonic()
-            # When Temporal gives an attempt up, its handler goes on until another attempt has really taken the letter.
+            # When Temporal gives an attempt up, its handler goes on until another attempt has taken the envelope.
             with suppress(asyncio.CancelledError):
                 if not (await asyncio.wait([work], timeout=_BEAT_SECONDS))[0]:
                     activity.heartbeat()
         del self._in_hand[work]
         if work.cancelled() or isinstance(work.exception(), Superseded | RunLocked):
-            raise ApplicationError("The letter is no longer in hand.", category=ApplicationErrorCategory.BENIGN)
+            raise ApplicationError("The envelope is no longer in hand.", category=ApplicationErrorCategory.BENIGN)
         work.result()
 
     def _beat_while_blocked(self) -> None:
@@ -91,25 +92,25 @@ class Courier:
                 asyncio.run(beat(late))
 
     async def _handle(self, id: str) -> None:
-        if not (stored := await self._desk.letters.take(id)):
+        if not (stored := await self._dispatcher.mail.take(id)):
             return
-        letter, task = Letter.read(id, stored), asyncio.current_task()
+        envelope, task = Envelope.read(id, stored), asyncio.current_task()
         assert task
         del stored  # it holds a second copy of the body
-        watch = asyncio.create_task(self._cancel_when_lost(letter, task))
+        watch = asyncio.create_task(self._cancel_when_lost(envelope, task))
         try:
-            async with self._desk.residents.cell(letter.to) as cell:
-                with tracing.hooks.incoming(letter.trace or {}):
-                    await self._desk.handle(cell, letter)
+            async with self._dispatcher.instances.hold(envelope.to) as instance:
+                with tracing.hooks.incoming(envelope.trace or {}):
+                    await self._dispatcher.handle(instance, envelope)
         finally:
             watch.cancel()
-        self._answered(letter)
+        self._answered(envelope)
 
-    async def _cancel_when_lost(self, letter: Letter, task: asyncio.Task[None]) -> None:
-        """The sender may withdraw the letter, or another worker take it."""
+    async def _cancel_when_lost(self, envelope: Envelope, task: asyncio.Task[None]) -> None:
+        """The sender may withdraw the envelope, or another worker take it."""
         while True:
             await asyncio.sleep(_BEAT_SECONDS)
             with suppress(StoreError):
-                if await self._desk.letters.holder(letter.id) != letter.attempt:
+                if await self._dispatcher.mail.holder(envelope.id) != envelope.attempt:
                     task.cancel()
                     return

@@ -1,4 +1,4 @@
-"""What passes between a sender and an actor: an address, a letter that holds the message, and a receipt."""
+"""What passes between a sender and an actor: an envelope that holds the message, and a receipt for it."""
 
 from __future__ import annotations
 
@@ -8,52 +8,20 @@ import traceback
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
+from folkmoot.actors.addresses import ActorId
 from folkmoot.actors.codec import codec_for, kinds_of
+from folkmoot.actors.errors import ActorError, too_large
 from folkmoot.budget import Budget
 from folkmoot.errors import FolkmootError
 from folkmoot.journal.faults import dump_error, load_error
-from folkmoot.store.letters import StoredLetter
+from folkmoot.store.letters import StoredEnvelope
 from folkmoot.usage import Usage
-
-ActorFault = Literal[
-    "bad-message",
-    "bad-state",
-    "cycle",
-    "lost",
-    "mailbox-full",
-    "no-handler",
-    "no-worker",
-    "not-here",
-    "other-store",
-    "timeout",
-    "too-large",
-    "unknown-type",
-    "unreachable",
-]
-
-
-class ActorError(FolkmootError):
-    """A message got no reply, and left its actor's state as it was. `code` says why."""
-
-    def __init__(self, message: str, code: ActorFault = "lost") -> None:
-        super().__init__(message)
-        self.code = code
-
-
-class ActorId(NamedTuple):
-    """An actor's address. `type` names a registered factory, and each `key` has an instance of its own."""
-
-    type: str
-    key: str = "default"
-
-    def __str__(self) -> str:
-        return f"{self.type}/{self.key}"
 
 
 @dataclass(slots=True)
-class Letter:
+class Envelope:
     """A message on its way. With no `kinds` it is a task to run, and not a message for a handler.
 
     `chain` is the actors whose handlers wait for it. One that is `kept` has a row, and in the end a receipt, in the
@@ -73,24 +41,24 @@ class Letter:
     trace: Mapping[str, str] | None = None
     attempt: int = 0
     in_hand: bool = False
-    replaces: str = ""  # the head of the stored letter that this is an amended copy of
+    replaces: str = ""  # the head of the stored envelope that this is an amended copy of
 
     @classmethod
-    def of(cls, message: object, to: ActorId, max_bytes: int, is_task: bool) -> Letter:
+    def of(cls, message: object, to: ActorId, max_bytes: int, is_task: bool) -> Envelope:
         own: Any = type(message)
         kinds = () if is_task else kinds_of(own)
         if not (kinds or is_task):
             raise ActorError(f"A message is a dataclass, a pydantic model or text, not {own.__name__}.", "bad-message")
         try:
-            letter = cls(to, kinds, codec_for(Any if is_task else own).dump(message), max_bytes)
+            envelope = cls(to, kinds, codec_for(Any if is_task else own).dump(message), max_bytes)
         except ValueError as error:
             raise ActorError(f'This {own.__name__} can\'t be sent to "{to}" as JSON: {error}', "bad-message") from None
-        if len(letter.body) > max_bytes:
-            raise too_large("The task" if is_task else letter.what, len(letter.body), max_bytes)
-        return letter
+        if len(envelope.body) > max_bytes:
+            raise too_large("The task" if is_task else envelope.what, len(envelope.body), max_bytes)
+        return envelope
 
     @property
-    def mark(self) -> str:
+    def fingerprint(self) -> str:
         """What tells this message from another that is sent under the same id."""
         digest = hashlib.blake2b(json.dumps([self.to, self.kinds[:1]]).encode(), digest_size=8)
         digest.update(self.body)
@@ -107,7 +75,7 @@ class Letter:
         )
 
     @classmethod
-    def read(cls, id: str, stored: StoredLetter) -> Letter:
+    def read(cls, id: str, stored: StoredEnvelope) -> Envelope:
         head = json.loads(stored.head)
         return cls(
             ActorId(*head["to"]),
@@ -125,7 +93,7 @@ class Letter:
         )
 
 
-handling: ContextVar[Letter | None] = ContextVar("folkmoot_letter", default=None)
+handling: ContextVar[Envelope | None] = ContextVar("folkmoot_envelope", default=None)
 
 
 @dataclass(slots=True)
@@ -164,11 +132,3 @@ class Receipt:
             if head["frames"] and not isinstance(error, FolkmootError):
                 error.add_note(f"Raised on a worker, at:\n{head['frames'].rstrip()}")
         return receipt
-
-
-def too_large(what: str, size: int, limit: int) -> ActorError:
-    return ActorError(
-        f"{what} is {size:,} bytes, and the limit is {limit:,}. "
-        "Send less, or raise max_message_bytes on both the sender and its workers.",
-        "too-large",
-    )

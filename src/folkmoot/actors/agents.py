@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from folkmoot.actors.actor import Actor, Handler, handler, handlers_of
 from folkmoot.actors.codec import codec_for
+from folkmoot.actors.handlers import ActorBase, Handler, handler, handlers_of
 from folkmoot.agent.conversational import Conversational
 from folkmoot.members.member import Aside, Member, Seat, Turn
 from folkmoot.messages import Message
@@ -42,14 +42,14 @@ class History:
     messages: list[Message] = field(default_factory=list)
 
 
-class Talker(Actor[History]):
+class AgentActor(ActorBase[History]):
     """An agent or chat whose conversation with each key goes on from one message to the next."""
 
     _needs_journal = True
 
     def __init__(self, conversation: Conversational[Any]) -> None:
         self.conversation = conversation
-        handlers = dict(handlers_of(Talker))
+        handlers = dict(handlers_of(AgentActor))
         for kind in ("str", "Message"):
             handlers[kind] = handlers[kind]._replace(reply=codec_for(getattr(conversation, "output", Any)))
         self._own_handlers = handlers
