@@ -78,7 +78,7 @@ def command(*arguments, port=0):
 
 def team_file(folder, turns=4):
     path = folder / "pair.yaml"
-    path.write_text(f"model: openai:gpt-4o-mini\nagents: [{{name: ann}}, {{name: bob}}]\nmax_turns: {turns}\n")
+    path.write_text(f"model: openai:gpt-6-luna\nagents: [{{name: ann}}, {{name: bob}}]\nmax_turns: {turns}\n")
     return path
 
 

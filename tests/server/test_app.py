@@ -13,7 +13,8 @@ from fastapi import FastAPI
 
 from folkmoot import Agent, Budget, Chat, ConfigError, Context, Model, prune, step
 from folkmoot.errors import StoreError
-from folkmoot.server import create_app, runner
+from folkmoot.server import create_app
+from folkmoot.service import service
 from folkmoot.testing import ScriptedModel
 from tests.server.serving import Paced, hosted, pair, team_file, texts
 from tests.support.programs import running, wait_until
@@ -182,14 +183,14 @@ def test_a_run_is_still_picked_up_if_the_store_fails_at_the_first_try(store, mon
     with hosted(create_app([pair(model)], store=store)) as client:
         run_id = client.start()
     model.allowed = 99
-    read_run = runner.read_run
+    read_run = service.read_run
 
     async def fail_once(*_):
-        monkeypatch.setattr(runner, "read_run", read_run)
+        monkeypatch.setattr(service, "read_run", read_run)
         raise StoreError("The store is restarting.")
 
-    monkeypatch.setattr(runner, "read_run", fail_once)
-    monkeypatch.setattr(runner, "SEARCH_SECONDS", 0.05)
+    monkeypatch.setattr(service, "read_run", fail_once)
+    monkeypatch.setattr(service, "SEARCH_SECONDS", 0.05)
 
     with hosted(create_app([pair(model)], store=store)) as client:
         client.wait_for(run_id, "max_turns")
@@ -216,7 +217,12 @@ def test_the_schema_has_every_route_of_the_api_and_none_of_the_viewer_s(serve):
     paths = serve().get("openapi.json").json()["paths"]
 
     actions = ("", "/events", "/answer", "/resume", "/cancel", "/fork", "/export")
-    assert set(paths) == {"/api/teams", "/api/runs", *(f"/api/runs/{{run_id}}{action}" for action in actions)}
+    assert set(paths) == {
+        "/health",
+        "/api/teams",
+        "/api/runs",
+        *(f"/api/runs/{{run_id}}{action}" for action in actions),
+    }
 
 
 def test_a_run_downloads_under_a_safe_name(serve, store):

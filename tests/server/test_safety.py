@@ -57,7 +57,7 @@ def test_each_name_of_loopback_is_let_in_from_its_own_origin(shared, host):
         b"{}",
         b'{"task": "Go.", "team": "team.py:chat"}',
         b'{"task": "Go.", "team": "\\ud800"}',
-        b'{"task": "Go.", "model": "openai:gpt-4o"}',
+        b'{"task": "Go.", "model": "openai:gpt-6.2-sol"}',
         b'{"task": "Go.", "\\ud800": 1}',
         b'{"task": "Go.", "run_id": "../x"}',
         b'{"task": "Go.", "budget": {"usd": -1}}',

@@ -54,7 +54,7 @@ def serve(
         if team.lacks:
             raise team.lacks[0]
     app = create_app(loaded, store=store, budget=budget_from(limits), token=token, max_runs=max_runs)
-    names = ", ".join(app.state.runner.teams.by_name) or "none, so it only shows runs"
+    names = ", ".join(app.state.service.teams.by_name) or "none, so it only shows runs"
 
     def announce(address: str) -> None:
         click.echo(printable(f"Serving on {address}\nStore: {shown_store(store)}\nTeams: {names}\nCtrl-C stops it."))

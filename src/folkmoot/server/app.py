@@ -15,12 +15,14 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from folkmoot.budget import Budget
-from folkmoot.errors import ConfigError, FolkmootError, ReplayMismatch, RunLocked, StoreError, require_count
+from folkmoot.errors import FolkmootError, require_count
 from folkmoot.messages import clip, encodable
 from folkmoot.server import api, viewer
 from folkmoot.server.guard import Guard, check_token
-from folkmoot.server.runner import Runner
-from folkmoot.server.teams import GivenTeams, Teams
+from folkmoot.server.shapes import Health
+from folkmoot.service import Service
+from folkmoot.service.refusals import Code, refusal_for
+from folkmoot.service.teams import GivenTeams, Teams
 from folkmoot.store import StoreSpec
 from folkmoot.views.page import stylesheet
 
@@ -28,7 +30,17 @@ MAX_BODY_BYTES = 16_000_000
 MAX_RUNS = 200
 
 _STATIC = Path(__file__).with_name("static")
-_STATUSES = {RunLocked: 409, ReplayMismatch: 409, StoreError: 503, ConfigError: 422}
+_STATUSES: dict[Code, int] = {
+    "invalid": 422,
+    "unknown_team": 422,
+    "not_found": 404,
+    "forbidden": 403,
+    "conflict": 409,
+    "budget": 429,
+    "full": 429,
+    "unavailable": 503,
+    "failed": 500,
+}
 
 
 def create_app(
@@ -49,15 +61,15 @@ def create_app(
     require_count("max_runs", max_runs)
     require_count("max_body_bytes", max_body_bytes)
     check_token(token)
-    runner = Runner(Teams(teams, budget or Budget()), store, deps, max_runs)
+    service = Service(Teams(teams, budget or Budget()), store, deps=deps, max_runs=max_runs)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        await runner.open()
+        await service.open()
         try:
             yield
         finally:
-            await runner.close()
+            await service.close()
 
     app = FastAPI(
         title="folkmoot",
@@ -70,12 +82,21 @@ def create_app(
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers={FolkmootError: _our_error, RequestValidationError: _malformed},
     )
-    app.state.runner = runner
+    app.state.service = service
     app.add_middleware(Guard, token=token)
     app.include_router(api.router, prefix="/api")
     app.include_router(viewer.router, prefix="/api/viewer", include_in_schema=False)
+    app.get("/health", responses={503: {"model": Health}})(health)
     _add_files(app)
     return app
+
+
+async def health(request: Request, response: Response) -> Health:
+    """Whether this server can take runs: it reaches its store, and is not stopping. It needs no token."""
+    if await request.app.state.service.is_healthy():
+        return Health(status="ok")
+    response.status_code = 503
+    return Health(status="unavailable")
 
 
 def _add_files(app: FastAPI) -> None:
@@ -92,8 +113,9 @@ def _add_files(app: FastAPI) -> None:
 
 
 async def _our_error(_: Request, error: FolkmootError) -> Response:
-    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
-    return JSONResponse({"detail": clip(encodable(str(error)), 2000)}, status)
+    refusal = refusal_for(error)
+    headers = {"Retry-After": "5"} if refusal.code == "full" else None
+    return JSONResponse({"detail": str(refusal)}, _STATUSES[refusal.code], headers)
 
 
 async def _malformed(_: Request, error: RequestValidationError) -> Response:

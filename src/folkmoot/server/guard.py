@@ -28,7 +28,7 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
 }
 _HOST = re.compile(r"(?:\[([^]]+)\]|([^:]+))(?::\d+)?")
-_VIEWER_FILE = re.compile(r"/?|/static/[\w.-]+")
+_PUBLIC = re.compile(r"/?|/static/[\w.-]+|/health")
 
 
 def check_token(token: object) -> None:
@@ -65,7 +65,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        is_public = _VIEWER_FILE.fullmatch(scope["path"].removeprefix(scope.get("root_path", ""))) is not None
+        is_public = _PUBLIC.fullmatch(scope["path"].removeprefix(scope.get("root_path", ""))) is not None
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -76,7 +76,7 @@ class Guard:
         return await (self._refusal(HTTPConnection(scope), is_public) or self._app)(scope, receive, send_with_headers)
 
     def _refusal(self, request: HTTPConnection, is_public: bool) -> JSONResponse | None:
-        """The viewer's files hold no data, and must load for it to ask for the token."""
+        """The viewer's files hold no data, and must load for it to ask for the token. A balancer has none."""
         if self._token is None and not _is_local(request):
             return _refuse(403, "This server answers only on localhost. To reach it another way, give it a token.")
         if is_public:

@@ -11,17 +11,17 @@ from contextlib import suppress
 from fastapi import FastAPI
 
 from folkmoot.errors import ConfigError, needs_extra
-from folkmoot.server.runner import Runner
+from folkmoot.service import Service
 
 with needs_extra("server"):
     import uvicorn
 
 
 class _Server(uvicorn.Server):
-    runner: Runner
+    service: Service
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await self.runner.stop()  # uvicorn waits for open responses, and an event stream would never end
+        await self.service.stop()  # uvicorn waits for open responses, and an event stream would never end
         await super().shutdown(sockets)
 
 
@@ -35,15 +35,15 @@ def host_app(app: FastAPI, host: str, port: int, announce: Callable[[str], None]
         raise ConfigError(f"Can't listen on {host} port {port}: {cause}. Choose another --port or --host.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     server = _Server(uvicorn.Config(app, lifespan="off", log_level="warning", timeout_graceful_shutdown=5))
-    server.runner = runner = app.state.runner
+    server.service = service = app.state.service
 
     async def serve() -> None:
-        await runner.open()
+        await service.open()
         try:
             announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
             await server.serve([listener])
         finally:
-            await runner.close()
+            await service.close()
 
     with listener, suppress(KeyboardInterrupt):
         asyncio.run(serve())

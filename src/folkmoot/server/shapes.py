@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from base64 import b64decode
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -104,3 +104,7 @@ class RunDetail(RunSummary):
 
 class Problem(BaseModel):
     detail: str
+
+
+class Health(BaseModel):
+    status: Literal["ok", "unavailable"]

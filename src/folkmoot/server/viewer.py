@@ -12,10 +12,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from folkmoot.events import within
-from folkmoot.server.api import RESUMABLE, Server
 from folkmoot.server.data import to_json
 from folkmoot.server.guard import bearer, cookie_name
-from folkmoot.server.teams import Teams
+from folkmoot.server.sessions import CallerSession
+from folkmoot.service.session import RESUMABLE
+from folkmoot.service.teams import Teams
 from folkmoot.values import plain
 from folkmoot.views import panels
 from folkmoot.views.outline import Block, Outline
@@ -38,23 +39,21 @@ async def sign_in(request: Request, response: Response) -> None:
 
 
 @router.get("/run")
-async def view(runner: Server, run: str, after: int = 0, since: int = 0) -> Response:
+async def view(session: CallerSession, run: str, after: int = 0, since: int = 0) -> Response:
     """The latest page or, with `after`, what has changed since that event in the blocks from `since` on."""
-    async with runner.logs.reading(run) as log:
-        active = runner.active.get(run)
-        drafts = {step: "".join(draft.pieces) for step, draft in active.drafts.items()} if active else {}
-        return await _in_thread(_changes, Outline(log, drafts), runner.teams, after, since)
+    async with session.reading(run) as log:
+        return await _in_thread(_changes, Outline(log, session.drafts(log)), session.teams, after, since)
 
 
 @router.get("/earlier")
-async def earlier(runner: Server, run: str, before: Annotated[int, Query(ge=0)]) -> Response:
-    async with runner.logs.reading(run) as log:
+async def earlier(session: CallerSession, run: str, before: Annotated[int, Query(ge=0)]) -> Response:
+    async with session.reading(run) as log:
         return await _in_thread(_page, Outline(log), before)
 
 
 @router.get("/timeline")
-async def calls(runner: Server, run: str) -> Response:
-    async with runner.logs.reading(run) as log:
+async def calls(session: CallerSession, run: str) -> Response:
+    async with session.reading(run) as log:
         return await _in_thread(timeline, Outline(log), MOST_CALLS)
 
 

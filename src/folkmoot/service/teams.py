@@ -15,6 +15,7 @@ from folkmoot.errors import ConfigError, suggest
 from folkmoot.events import RunStarted
 from folkmoot.run.runnable import Runnable
 from folkmoot.run.steps import Step
+from folkmoot.service.refusals import Refused
 from folkmoot.teamfile import Team, load_team
 
 Given = Runnable[Any, Any] | Step[..., Any, Any] | Team | str | os.PathLike[str]
@@ -24,6 +25,8 @@ SERVED = "served"  # the key, in a run's source, of the name under which a serve
 
 
 class Teams:
+    """The served teams by name. Each one's `budget` is its ceiling: its own, with the server's over it."""
+
     def __init__(self, given: GivenTeams, budget: Budget) -> None:
         if isinstance(given, str) or not isinstance(given, Sequence | Mapping):
             raise ConfigError("teams is a list, or a mapping from names, of agents, chats, graphs or team files.")
@@ -37,13 +40,14 @@ class Teams:
             self.by_name[name] = replace(team, source=team.source | {SERVED: name}, budget=ceiling)
 
     def named(self, name: str | None) -> Team:
+        """The team that a request names. It may name none if there is only one."""
         if not self.by_name:
-            raise ConfigError("This server was given no team, so it only shows runs. Start it with one.")
+            raise Refused("unknown_team", "This server was given no team, so it only shows runs. Start it with one.")
         if name is None and len(self.by_name) == 1:
             return next(iter(self.by_name.values()))
         if name not in self.by_name:
             problem = "Say which team to run." if name is None else f'There is no team "{name[:200]}".'
-            raise ConfigError(f"{problem} {suggest((name or '')[:200], self.by_name)}")
+            raise Refused("unknown_team", f"{problem} {suggest((name or '')[:200], self.by_name)}")
         return self.by_name[name]
 
     def of(self, started: RunStarted | None) -> Team | None:

@@ -1,0 +1,70 @@
+"""The journals that clients are reading, decoded once however many read them.
+
+They come from the store, even for our own runs. An event that is not stored yet could be lost in a crash and its
+number used again, so no client may see it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
+
+from folkmoot.journal.log import Log
+from folkmoot.run import lease
+from folkmoot.run.manage import as_listed, recounted
+from folkmoot.service.refusals import Refused
+from folkmoot.store import RunInfo, Store
+
+RECENT_RUNS_KEPT = 8
+CRASHED_TOTALS_KEPT = 1000
+
+
+@dataclass(eq=False)
+class SharedLog:
+    """A run's journal. It doesn't change while `lock` is held, so another thread may then read it."""
+
+    log: Log
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def refresh(self) -> RunInfo:
+        """Read what is new. The status is read first, so a run that is not running has all of its events."""
+        log = self.log
+        async with self.lock:
+            stored = await log.store.find(log.info.id)
+            if not stored or stored.created != log.info.created:
+                raise Refused("not_found", "The run has been deleted.")
+            info = lease.as_seen(stored)
+            await log.refresh()
+            log.info = recounted(info, log) if info.status == "crashed" else info
+            return log.info
+
+
+class Logs:
+    """A cache of journals: those in use, and the last few that were."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._in_use: WeakValueDictionary[tuple[str, float], SharedLog] = WeakValueDictionary()
+        self._recent: deque[SharedLog] = deque(maxlen=RECENT_RUNS_KEPT)
+        self._crashed: dict[tuple[str, float, int], RunInfo] = {}
+
+    def share(self, info: RunInfo) -> SharedLog:
+        """The run stays decoded for as long as the caller keeps this."""
+        key = info.id, info.created  # an id can be pruned and used again
+        shared = self._in_use.get(key) or self._in_use.setdefault(key, SharedLog(Log(self._store, info)))
+        if shared not in self._recent:
+            self._recent.append(shared)
+        return shared
+
+    async def listed(self, stored: RunInfo) -> RunInfo:
+        """Clients poll, and counting what a crashed run spent takes its whole journal, so that is done once."""
+        if lease.as_seen(stored).status != "crashed":
+            return stored
+        key = stored.id, stored.created, stored.fence
+        info = self._crashed.pop(key, None) or await as_listed(self._store, stored)
+        self._crashed[key] = info
+        if len(self._crashed) > CRASHED_TOTALS_KEPT:
+            del self._crashed[next(iter(self._crashed))]  # the one that was asked for longest ago
+        return info

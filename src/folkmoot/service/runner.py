@@ -1,0 +1,152 @@
+"""The runs that this server is doing. Each is a task of its own, which no request owns and no client can hold up.
+
+A run that the server's exit cuts short is left as a crash leaves it, so that the next start picks up both alike.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from folkmoot.errors import FolkmootError, StoreError
+from folkmoot.events import CallEnded, CallStarted, Event, RunEnded, Token
+from folkmoot.journal.writer import Journal
+from folkmoot.result import Result
+from folkmoot.run.job import Job
+from folkmoot.run.launch import launch
+from folkmoot.run.options import Options
+from folkmoot.run.scope import Scope
+from folkmoot.service.refusals import Refused
+from folkmoot.store import Store
+
+_CANCEL_WAIT_SECONDS = 5
+
+logger = logging.getLogger("folkmoot.server")
+
+
+@dataclass(slots=True)
+class Draft:
+    """A reply that is arriving."""
+
+    call: CallStarted
+    pieces: list[str] = field(default_factory=list)
+
+
+class ActiveRun:
+    """A run in this process, and what is known of it that the store doesn't have yet."""
+
+    task: asyncio.Task[None]
+
+    def __init__(self) -> None:
+        self.journal: Journal | None = None
+        self.stored: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.drafts: dict[str, Draft] = {}
+        self.seq = 0
+        self.has_ended = False
+        self.was_cancelled = False
+
+    def interrupt(self) -> None:
+        """Stop the run's task, unless that would cut short the record of its ending."""
+        if not (self.task.cancelling() or self.has_ended):
+            self.task.cancel()
+
+    def cancel(self) -> None:
+        """Stop the run on a caller's word, so that no server picks it up again."""
+        self.was_cancelled = True
+        self.interrupt()
+
+    def hear(self, event: Event) -> None:
+        """The run's listener."""
+        self.seq = max(self.seq, event.seq)
+        if isinstance(event, CallStarted):
+            self.drafts[event.step] = Draft(event)
+        elif isinstance(event, Token) and event.step in self.drafts:
+            self.drafts[event.step].pieces.append(event.text)
+        elif isinstance(event, CallEnded):
+            self.drafts.pop(event.step, None)
+        elif isinstance(event, RunEnded) and not event.step:
+            self.has_ended = True
+
+
+class Runner:
+    """Does up to `max_runs` runs at once."""
+
+    def __init__(self, store: Store, max_runs: int) -> None:
+        self.active: dict[str, ActiveRun] = {}
+        self.is_stopping = False
+        self._store = store
+        self._max_runs = max_runs
+
+    @property
+    def is_full(self) -> bool:
+        """Whether another run would be refused."""
+        return len(self.active) >= self._max_runs
+
+    async def start(self, run_id: str, job: Job, options: Options) -> None:
+        """Start or resume a run. Return once this attempt is in the store, or raise what kept it from starting."""
+        if self.is_stopping:
+            raise Refused("unavailable", "The server is stopping. Try again when it is back.")
+        if run_id in self.active:
+            raise Refused("conflict", f'The run "{run_id}" is running already.')
+        if self.is_full:
+            raise Refused(
+                "full", f"The server is at its limit of {self._max_runs:,} runs at once. Try again when one has ended."
+            )
+        active = self.active[run_id] = ActiveRun()
+        options = replace(options, store=self._store, run_id=run_id, listener=active.hear)
+        active.task = asyncio.create_task(self._run(active, job, options))
+        active.task.add_done_callback(lambda _: self._forget(run_id))
+        await asyncio.shield(active.stored)
+
+    async def settle(self, run_id: str) -> None:
+        """If the run has just ended here, wait until it has let go of its lease."""
+        active = self.active.get(run_id)
+        if active and active.has_ended:
+            await asyncio.wait([active.task])
+
+    async def cancel(self, run_id: str) -> None:
+        """Stop a run that is going here, or else ask the process that has it."""
+        active = self.active.get(run_id)
+        if not active:
+            await self._store.ask_to_cancel(run_id)
+            return
+        active.cancel()
+        await asyncio.wait([active.task], timeout=_CANCEL_WAIT_SECONDS)
+
+    async def stop(self) -> None:
+        """Take no more runs, and leave those that are going for the next start."""
+        self.is_stopping = True
+        for active in self.active.values():
+            active.interrupt()
+        if self.active:
+            await asyncio.wait([active.task for active in self.active.values()])
+
+    async def _run(self, active: ActiveRun, job: Job, options: Options) -> None:
+        async def body(scope: Scope, result: Result[Any]) -> None:
+            active.journal = scope.journal
+            await scope.journal.commit()
+            active.stored.set_result(None)
+            await job.body(scope, result)
+
+        try:
+            await launch(replace(job, body=body), options)
+        except asyncio.CancelledError:
+            server_is_leaving = active.task.cancelling() and not active.was_cancelled
+            if active.journal and server_is_leaving:
+                with suppress(StoreError):
+                    await self._store.update(active.journal.info, "running", active.journal.usage(), 0)
+            raise
+        except Exception as error:
+            is_in_journal = isinstance(error, FolkmootError) and not isinstance(error, StoreError)
+            if not active.stored.done():
+                active.stored.set_exception(error)
+            elif not is_in_journal:
+                logger.error("The run %r stopped: %s", options.run_id, error)
+
+    def _forget(self, run_id: str) -> None:
+        stored = self.active.pop(run_id).stored
+        if not stored.done():
+            stored.set_exception(Refused("unavailable", f'The run "{run_id}" was stopped before it began.'))
