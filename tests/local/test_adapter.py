@@ -9,6 +9,7 @@ import urllib.error
 import urllib.request
 
 import gguf
+import psutil
 import pytest
 
 from folkmoot.errors import ConfigError, ModelError
@@ -56,6 +57,27 @@ async def test_each_paragraph_of_the_instructions_reaches_the_model_once(model, 
         return await model.count_tokens(Request(instructions, [Item("user", "Hi.")], tools))
 
     assert await count(2, 11, 101) - await count(1, 1, 1) == 111
+
+
+async def test_each_agents_prompt_is_read_once_while_they_take_turns(model):
+    def turn(name, said):
+        return Request(f"Be brief.\n\n{f'You are {name}. ' * 12}", said, max_output_tokens=1)
+
+    opening = [Item("user", "Name a colour.")]
+    later = [*opening, Item("assistant", "Red."), Item("user", "Another.")]
+    firsts = [await model.complete(turn(name, opening)) for name in ("Ada", "Ben", "Cy")]
+    seconds = [await model.complete(turn(name, later)) for name in ("Ada", "Ben", "Cy")]
+    for first, second in zip(firsts, seconds, strict=True):
+        assert first.tokens.cached < 20
+        assert second.tokens.cached > first.tokens.input - 15  # all but the closing words, which this template moves
+
+
+async def test_a_file_larger_than_the_memory_is_refused_before_it_is_loaded(tmp_path):
+    with (tmp_path / "huge.gguf").open("wb") as file:
+        file.write(b"GGUF")
+        file.truncate(psutil.virtual_memory().total + 1)  # a hole, which takes no disk
+    with pytest.raises(ConfigError, match="GB of memory, and this machine has"):
+        await Model(f"local:{tmp_path / 'huge.gguf'}").complete(ask("Hello."))
 
 
 async def test_a_schema_is_enforced(model):

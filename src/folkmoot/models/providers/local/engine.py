@@ -16,10 +16,14 @@ import psutil
 import xllamacpp  # type: ignore[import-untyped]
 
 from folkmoot.errors import ConfigError
+from folkmoot.models.providers.local.room import require_memory
 
 
 class Engine:
+    """A loaded model, and the address at which it answers."""
+
     def __init__(self, path: Path, context_window: int) -> None:
+        require_memory(str(path), path.stat().st_size)
         key = secrets.token_urlsafe(32)
         params = xllamacpp.CommonParams()
         params.model.path = str(path)

@@ -12,15 +12,19 @@ from pathlib import Path
 from filelock import FileLock
 
 from folkmoot.errors import ConfigError, suggest
+from folkmoot.models.providers.local.families import FAMILIES, Family, family_of
+from folkmoot.models.providers.local.room import require_disk, require_memory
 
 DEFAULT = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
-_CONVERTIBLE = re.compile(r"HuggingFaceTB/SmolLM2-[\w.]+-Instruct", re.IGNORECASE)
+_SHARD = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:[/:](?P<file>\w[\w./-]*))?", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
 class OnDisk:
+    """A GGUF file that the user has."""
+
     path: Path
 
     def fetch(self) -> Path:
@@ -29,6 +33,8 @@ class OnDisk:
 
 @dataclass(frozen=True, slots=True)
 class OnHub:
+    """A model on Hugging Face, and its place in our cache."""
+
     repo: str
     file: str  # a file's name, or a part of one such as Q4_K_M; empty for the only one
 
@@ -39,14 +45,15 @@ class OnHub:
         return Path(cache, "models", f"{name}.gguf").expanduser()
 
     def fetch(self) -> Path:
+        """The model's file, downloaded and if need be converted on first use."""
         if self.path.exists():
             return self.path
-        staging = self.path.with_suffix(".partial")  # kept after a failure, so what was downloaded is not lost
+        staging = self.path.with_suffix(".partial")  # kept after a failure, so whole files aren't downloaded twice
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(self.path.with_suffix(".lock")):
                 if not self.path.exists():
-                    made = self._download(staging)
+                    made = self._make(staging)
                     with made.open("r+b") as file:
                         os.fsync(file.fileno())
                     made.replace(self.path)
@@ -56,26 +63,61 @@ class OnHub:
         except Exception as error:  # the hub's client has no base class for its errors
             raise ConfigError(
                 f'Can\'t fetch the model "{self.repo}" from Hugging Face into {self.path.parent}: {error}\n'
-                "Check the name, the network and the disk, or name a file that you have: local:path/to/model.gguf"
+                "Check the name, the network and the disk, and try again. Or name a file that you have: "
+                "local:path/to/model.gguf"
             ) from error
         return self.path
 
-    def _download(self, folder: Path) -> Path:
-        from huggingface_hub import hf_hub_download, list_repo_files
+    def _make(self, folder: Path) -> Path:
+        from huggingface_hub import RepoFile, list_repo_tree
 
-        from folkmoot.models.providers.local.convert import SOURCES, convert
+        listed = list_repo_tree(self.repo, recursive=True)
+        sizes = {entry.path: entry.size for entry in listed if isinstance(entry, RepoFile)}
+        family = None if self.file else family_of(self.repo)
+        if family:
+            return self._convert(family, sizes, folder)
+        file = self._choose(list(sizes))
+        require_memory(self.repo, sizes[file])
+        self._download({file: sizes[file]}, folder, spare=0)
+        return folder / file
 
-        if self.file or not _CONVERTIBLE.fullmatch(self.repo):
-            return Path(hf_hub_download(self.repo, self._choose(list_repo_files(self.repo)), local_dir=folder))
-        for source in SOURCES:
-            hf_hub_download(self.repo, source, local_dir=folder)
-        convert(folder, folder / "model.gguf")
+    def _convert(self, family: Family, sizes: dict[str, int], folder: Path) -> Path:
+        from folkmoot.models.providers.local.convert import convert, converted_size
+
+        shards = [name for name in sizes if _SHARD.fullmatch(name)]
+        size = converted_size(sum(sizes[shard] for shard in shards), family)
+        require_memory(self.repo, size)
+        self._download({name: sizes[name] for name in ("config.json", "tokenizer.json", *shards)}, folder, spare=size)
+        try:
+            convert(folder, shards, family, folder / "model.gguf")
+        except (ValueError, KeyError) as error:
+            shutil.rmtree(folder)  # or every later try would read the same files
+            raise ConfigError(
+                f'Can\'t convert "{self.repo}": its files are damaged, or not of the kind that folkmoot knows '
+                f"({error}). Try again, or name a GGUF file of this model: local:owner/repo/file.gguf"
+            ) from error
+        except BaseException:
+            (folder / "model.gguf").unlink(missing_ok=True)
+            raise
         return folder / "model.gguf"
+
+    def _download(self, sizes: dict[str, int], folder: Path, *, spare: int) -> None:
+        """Fetch these files, if the disk will hold them and `spare` bytes more."""
+        from huggingface_hub import hf_hub_download
+
+        missing = sum(size for name, size in sizes.items() if not (folder / name).exists())
+        require_disk(self.repo, missing + spare, folder.parent)
+        for name in sizes:
+            hf_hub_download(self.repo, name, local_dir=folder)  # it checks the size, and keeps no part of a file
 
     def _choose(self, files: list[str]) -> str:
         models = [file for file in files if file.lower().endswith(".gguf") and "mmproj" not in file.lower()]
         if not models:
-            raise ConfigError(f'"{self.repo}" holds no GGUF file. Name a repository that does; most end in "-GGUF".')
+            convertible = " and ".join(family.example for family in FAMILIES)
+            raise ConfigError(
+                f'"{self.repo}" holds no GGUF file, and folkmoot converts only {convertible}, in any size. '
+                'Name a repository that holds one; most end in "-GGUF".'
+            )
         wanted = self.file.lower()
         found = [file for file in models if file.lower() == wanted] or [f for f in models if wanted in f.lower()]
         if any(re.search(r"-\d{5}-of-\d{5}\.gguf$", file) for file in found):
