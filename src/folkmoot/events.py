@@ -29,12 +29,15 @@ __all__ = [
     "RunEnded",
     "RunStarted",
     "Said",
+    "Setup",
     "Token",
     "ToolEnded",
     "ToolStarted",
     "Trimmed",
     "TurnStarted",
 ]
+
+FORMAT = 2  # the rules by which this release names and matches a run's steps
 
 
 @dataclass(slots=True)
@@ -53,7 +56,8 @@ class Event:
 class RunStarted(Event):
     """An agent, chat, graph or step began. The outermost one says so again each time it is resumed.
 
-    Only the outermost has what it takes to resume: its `input`, and the `source` that the CLI or server loaded.
+    Only the outermost has what it takes to resume: its `input`, the `source` that the CLI or server loaded, whether it
+    `has_deps`, and the `format` of the entries that follow.
     """
 
     kind = "run"
@@ -64,6 +68,8 @@ class RunStarted(Event):
     input: dict[str, Any] | None = None
     source: dict[str, Any] | None = None
     edges: dict[str, list[str]] | None = None
+    has_deps: bool = False
+    format: int = field(default=1, compare=False)
 
 
 @dataclass(slots=True)
@@ -100,8 +106,30 @@ class Said(Event):
 
 
 @dataclass(slots=True)
+class Setup(Event):
+    """One version of what an agent's model is told beside the messages. A tool is its name, description and schema.
+
+    `parts` has a fingerprint of each thing that the user set, which is what a replay compares. A version that a deploy
+    brought has the `seq` of the one that it `replaces`.
+    """
+
+    kind = "setup"
+    agent: str
+    model: str
+    fingerprint: str
+    parts: dict[str, str]
+    instructions: str = ""
+    tools: tuple[tuple[str, str, dict[str, Any]], ...] = ()
+    output: dict[str, Any] | None = None
+    replaces: int = 0
+
+
+@dataclass(slots=True)
 class CallStarted(Event):
-    """A request is about to be sent. It stands at this worst case, in tokens and dollars, until it ends."""
+    """A request is about to be sent. It stands at this worst case, in tokens and dollars, until it ends.
+
+    `setup` is the `seq` of its `Setup`, or 0 in format 1.
+    """
 
     kind = "call"
     agent: str
@@ -110,6 +138,7 @@ class CallStarted(Event):
     input: int
     cap: int
     usd: float | None = None
+    setup: int = 0
 
 
 @dataclass(slots=True)

@@ -19,27 +19,62 @@ if TYPE_CHECKING:
 _TEXTS = (str, bytes, bytearray)
 
 
-def _label(value: object) -> str:
+# The fields of folkmoot's own classes as format 1 named them. A stable form goes by their places, and leaves out a
+# later field that is empty, so neither a new name nor a new field changes a stored fingerprint.
+_STABLE_FIELDS = {
+    "Agreement": "reached answer agreed objections",
+    "Budget": "usd tokens requests tool_calls seconds",
+    "Image": "media_type base64",
+    "Message": "speaker text data images",
+    "Question": "id kind about prompt options",
+    "Result": "output messages stop usage run_id pending agreement",
+    "Stop": "reason by",
+}
+
+
+def is_ours(value: object) -> bool:
+    """Whether its class is one of folkmoot's, or made from one."""
+    return any(cls.__module__.startswith("folkmoot.") for cls in type(value).__mro__)
+
+
+def _fields_of(value: Any, stable: bool) -> dict[str, Any]:
+    fields = [field for field in dataclasses.fields(value) if not field.metadata.get("hidden")]
+    if not (stable and type(value).__module__.startswith("folkmoot.") and type(value).__name__ in _STABLE_FIELDS):
+        return {field.name: getattr(value, field.name) for field in fields}
+    names = _STABLE_FIELDS[type(value).__name__].split()
+    first = {name: getattr(value, field.name) for name, field in zip(names, fields, strict=False)}
+    later = {str(place): getattr(value, field.name) for place, field in enumerate(fields[len(names) :])}
+    return first | {place: one for place, one in later.items() if one}
+
+
+def label_of(value: object) -> str:
+    """Its type, and its name if it has one."""
     name = getattr(value, "__name__", None) or getattr(value, "name", "")
     return f"<{type(value).__name__} {name}>" if isinstance(name, str) and name else f"<{type(value).__name__}>"
 
 
-def plain(value: Any, opaque: Callable[[Any], Any] = _label) -> Any:
-    """`value` as JSON values, the same in every process. `opaque` stands in for an object that has no such form."""
+def plain(value: Any, opaque: Callable[[Any], Any] = label_of, stable: bool = False) -> Any:
+    """`value` as JSON values, the same in every process. `opaque` stands in for an object that has no such form.
+
+    A `stable` form is also the same in every release, for fingerprints.
+    """
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, Mapping):
-        return {key if type(key) is str else str(plain(key, opaque)): plain(one, opaque) for key, one in value.items()}
+        return {
+            key if type(key) is str else str(plain(key, opaque, stable)): plain(one, opaque, stable)
+            for key, one in value.items()
+        }
     if isinstance(value, set | frozenset):
-        return sorted((plain(one, opaque) for one in value), key=repr)
+        return sorted((plain(one, opaque, stable) for one in value), key=repr)
     if isinstance(value, list | tuple) or (isinstance(value, Sequence | MappingView) and not isinstance(value, _TEXTS)):
-        return [plain(one, opaque) for one in value]  # type: ignore[union-attr]
+        return [plain(one, opaque, stable) for one in value]  # type: ignore[union-attr]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: plain(getattr(value, field.name), opaque) for field in dataclasses.fields(value)}
+        return {name: plain(one, opaque, stable) for name, one in _fields_of(value, stable).items()}
     if hasattr(type(value), "model_dump"):
-        return plain(value.model_dump(by_alias=True), opaque)
+        return plain(value.model_dump(by_alias=True), opaque, stable)
     if hasattr(type(value), "tolist"):  # arrays, and their scalars
-        return plain(value.tolist(), opaque)
+        return plain(value.tolist(), opaque, stable)
     if isinstance(value, Iterator):  # reading it would use it up
         return opaque(value)
     from pydantic_core import to_jsonable_python
@@ -64,11 +99,13 @@ def as_text(value: Any) -> str:
 
 def _identity(value: object) -> str:
     """Its `repr`, unless that has an address, which differs from one process to the next."""
-    return _label(value) if "0x" in (text := repr(value)) else text
+    return label_of(value) if "0x" in (text := repr(value)) else text
 
 
 def fingerprint(*values: Any) -> str:
-    return hashlib.blake2b(json.dumps(plain(values, _identity), sort_keys=True).encode(), digest_size=8).hexdigest()
+    """A short digest of `values`, the same in every process and release."""
+    text = json.dumps(plain(values, _identity, stable=True), sort_keys=True)
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -104,7 +141,7 @@ class Returns:
 
     @cached_property
     def adapter(self) -> TypeAdapter[tuple[Any]]:
-        """Read it before calling the function, so that a type we can't store is refused before any work is done."""
+        """Validates and dumps the return type. Making it refuses a type that can't be stored."""
         from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 
         config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
@@ -116,6 +153,10 @@ class Returns:
                 f"{name_of(self._function)} returns {self._annotation}, which can't be stored as JSON. "
                 "Return a dataclass, a pydantic model or plain values."
             ) from None
+
+    def check(self) -> TypeAdapter[tuple[Any]]:
+        """Refuse a return type that can't be stored, before the function has done any work."""
+        return self.adapter
 
     def dump(self, value: Any) -> Any:
         try:

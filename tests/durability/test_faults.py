@@ -163,7 +163,7 @@ def test_a_damaged_entry_is_named():
     agent("a").run_sync("Go.", store="runs.db", run_id="r")
     alter("UPDATE entries SET data = '{' WHERE kind = 'reply'")
 
-    with pytest.raises(StoreError, match="Entry 4"):
+    with pytest.raises(StoreError, match="Entry 5"):
         agent("a").run_sync("Go.", store="runs.db", run_id="r")
 
 

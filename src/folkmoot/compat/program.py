@@ -19,9 +19,9 @@ from weakref import WeakKeyDictionary
 
 from folkmoot.compat.bridge import own_loop, settle, start_on
 from folkmoot.errors import ConfigError, FolkmootError, ModelError
-from folkmoot.events import CallStarted, Event, Token, ToolEnded, ToolStarted
+from folkmoot.events import CallStarted, Event, Token, ToolEnded
 from folkmoot.gates.model import Called, call_model, is_answered
-from folkmoot.gates.tool import count_tool_calls, settle_doubt
+from folkmoot.gates.tool import Effect, call_tool, count_tool_calls
 from folkmoot.loops import running_loop
 from folkmoot.messages import Message, encodable
 from folkmoot.models import Model
@@ -114,29 +114,17 @@ async def act(
     """
 
     async def journaled(scope: Scope, perform: Callable[[Scope], Awaitable[tuple[bool, str]]]) -> tuple[bool, str]:
-        journal, step = scope.journal, scope.step
-        earlier, ended = journal.find(ToolStarted, step), journal.find(ToolEnded, step)
-        if ended and ended.outcome != "unwound":
-            return ended.outcome == "ok", ended.text
-        if told := await settle_doubt(scope):
-            await journal.commit(told)
-            return True, told.text
-        await count_tool_calls(scope, [step])
-        await journal.commit(
-            ToolStarted(step, agent, name, encodable(arguments), earlier.attempt + 1 if earlier else 1)
-        )
-        try:
-            worked, text = await perform(scope)
-        except Exception:
-            await journal.commit(ToolEnded(step, "", "unwound"))
-            raise
-        await journal.commit(ToolEnded(step, text := journal.redact(encodable(text)), "ok" if worked else "error"))
-        return worked, text
+        async def result(inner: Scope) -> ToolEnded:
+            worked, text = await perform(inner)
+            return ToolEnded(inner.step, inner.journal.redact(encodable(text)), "ok" if worked else "error")
 
-    def entered(scope: Scope, perform: Callable[[Scope], Awaitable[tuple[bool, str]]]) -> Awaitable[tuple[bool, str]]:
-        return scope.enter(lambda _: journaled(scope, perform))
+        await count_tool_calls(scope, [scope.step])
+        # An exception is the program's to handle, and it is raised again by running the tool again.
+        effect = Effect(agent, name, encodable(arguments), lambda _: result, unwinds_on=(Exception,))
+        ended = await call_tool(scope, effect)
+        return ended.outcome == "ok", ended.text
 
-    return await _here(name, fingerprint(agent, arguments), entered, work, wait)
+    return await _here(name, fingerprint(agent, arguments), journaled, work, wait)
 
 
 async def remember(name: str, asked: Any, work: Callable[[], Awaitable[T]], wait: Wait = asyncio.wrap_future) -> T:

@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 from folkmoot import loops
 from folkmoot.budget import Hold, wait_for_room
 from folkmoot.errors import BudgetExceeded, ModelError
-from folkmoot.events import CallEnded, CallStarted, Notice, Token
+from folkmoot.events import CallEnded, CallStarted, Notice, Token, ToolStarted
+from folkmoot.gates.setups import check_setup, store_setup
 from folkmoot.journal import tracing
 from folkmoot.journal.faults import describe
 from folkmoot.journal.log import spend
@@ -49,19 +50,25 @@ async def call_model(
     scope: Scope, step: str, agent: str, model: Model, prompt: Prompt, accept: Callable[[Item], object] | None = None
 ) -> Called:
     """Ask `model`, or replay its answer. If `accept` raises `ModelError`, the reply is spend only."""
-    journal, mark = scope.journal, prompt.fingerprint(model)
-    if not is_answered(scope, step):
+    journal, fingerprint = scope.journal, prompt.fingerprint(model)
+    is_replay = is_answered(scope, step)
+    if not is_replay:
+        if journal.find(ToolStarted, step):
+            raise scope.run.mismatch(step, f'the request of "{agent}"')
         journal.hide(check_model(model, needs_price=any("usd" in account.limits for account in scope.accounts)))
         if prompt.tools:
             require(agent, model, "function_calling")
         if prompt.has_images:
             require(agent, model, "vision")
-        await _Call(scope, step, agent, prompt, mark, accept).make(model)
+        setup = store_setup(scope, agent, model, prompt)
+        await _Call(scope, step, agent, prompt, fingerprint, setup, accept).make(model)
     started, ended = journal.find(CallStarted, step), journal.find(CallEnded, step)
     assert started and ended
-    if started.fingerprint != mark:
-        raise scope.run.mismatch(step, f'the request of "{agent}"')
-    if ended.tokens.input and not ended.estimated and prompt.use_tools:  # some adapters leave unusable tools out
+    if is_replay:
+        check_setup(scope, started, agent, model, prompt)
+    # A count holds only for the very prompt that was sent. Some adapters leave out tools that can't be used.
+    was_counted = ended.tokens.input and not ended.estimated and prompt.use_tools
+    if was_counted and started.fingerprint == fingerprint:
         scope.run.token_counts[prompt.key(started.model)] = ended.tokens.input
     return Called(_as_item(ended, started.model), ended.tokens, ended.usd)
 
@@ -87,6 +94,7 @@ class _Call:
     agent: str
     prompt: Prompt
     fingerprint: str
+    setup: int
     accept: Callable[[Item], object] | None
 
     async def make(self, first: Model) -> None:
@@ -151,11 +159,12 @@ class _Call:
 
     async def _attempt(self, model: Model) -> None:
         journal, plan = self.scope.journal, await self._plan(model)
+        self.scope.run.raise_if_refused()
         hold = Hold(self.scope.accounts, spend(plan.worst, plan.usd))
         ended = CallEnded(self.step, Tokens(), 0.0)
         try:
             await journal.commit(
-                CallStarted(self.step, self.agent, model.name, self.fingerprint, *plan.worst[:2], plan.usd)
+                CallStarted(self.step, self.agent, model.name, self.fingerprint, *plan.worst[:2], plan.usd, self.setup)
             )
             ended = CallEnded(self.step, plan.worst, plan.usd, estimated=True)
             try:

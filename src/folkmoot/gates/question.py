@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from folkmoot.errors import InputNeeded
+from folkmoot.errors import ConfigError, InputNeeded
 from folkmoot.events import Answered, Asked
 from folkmoot.messages import clip
 from folkmoot.result import Question
@@ -11,19 +11,31 @@ from folkmoot.run.scope import Scope
 
 
 async def ask(scope: Scope, question: Question) -> str:
-    """The recorded answer, or one given on the spot. Otherwise the run pauses. The question's id is its step."""
-    journal, step, asker = scope.journal, question.id, scope.run.options.ask
-    if answered := journal.find(Answered, step):
-        if (asked := journal.find(Asked, step)) and asked.question != question:
-            raise scope.run.mismatch(step, f'the question about "{question.about}"')
+    """The recorded answer, or one given with this attempt or on the spot. Otherwise the run pauses.
+
+    The question's id is its step. Its prompt may be reworded since it was asked, but not what it is about.
+    """
+    journal, run, step = scope.journal, scope.run, question.id
+    asked, answered = journal.find(Asked, step), journal.find(Answered, step)
+    if asked and (asked.question.kind, asked.question.about) != (question.kind, question.about):
+        raise run.mismatch(step, f'the question about "{asked.question.about}"')
+    if answered:
         return answered.answer
+
     journal.add_once(Asked(step, question))
-    if asker:
+    given = await run.answers.take(step)
+    run.raise_if_refused()
+    if given is None and run.options.ask:
         await journal.commit()
-        if (given := await asker(question)) is not None:
-            await journal.commit(Answered(step, answer := read_answer(question, given)))
-            return answer
-    raise InputNeeded(
-        f'The run "{journal.info.id}" is waiting for a person. {clip(question.prompt, 400)}\n'
-        f'Run it again with the same store and run_id, and answers={{"{step}": ...}}.'
-    )
+        given = await run.options.ask(question)
+    if given is None:
+        raise InputNeeded(
+            f'The run "{journal.info.id}" is waiting for a person. {clip(question.prompt, 400)}\n'
+            f'Resume it with the same store, and answers={{"{step}": ...}}.'
+        )
+    try:
+        answer = read_answer(question, given)
+    except ConfigError as error:  # its options are no longer those that it was asked with
+        raise run.refuse(error) from None
+    await journal.commit(Answered(step, answer))
+    return answer

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections import defaultdict
 from typing import Any, TypeVar, cast
 
 from folkmoot.errors import StoreError
 from folkmoot.events import (
+    FORMAT,
     Answered,
     Asked,
     CallEnded,
@@ -19,6 +21,7 @@ from folkmoot.events import (
     RunEnded,
     RunStarted,
     Said,
+    ToolEnded,
     ToolStarted,
     parent_of,
 )
@@ -44,6 +47,7 @@ class Log:
         self._origins: dict[str, tuple[str, ...]] = {"": ()}
         self._attempts: list[int] = []  # the seq at which each began
         self._inherited = 0  # how many entries a fork copied
+        self._format_2_from = math.inf  # the seq of the first attempt in that format
 
     async def refresh(self) -> list[Event]:
         """Read, and return, what the store has gained."""
@@ -69,6 +73,8 @@ class Log:
                 self._origins[step] = (*self.origin(parent_of(step)), event.name)
             else:
                 self._attempts.append(event.seq)
+                if event.format > 1:
+                    self._format_2_from = min(self._format_2_from, event.seq)
         elif isinstance(event, Forked):
             self._inherited = event.seq
         event.origin = self.origin(step)
@@ -76,7 +82,17 @@ class Log:
             self._under[step].append(event)
             step = parent_of(step)
 
+    @property
+    def first_format(self) -> int:
+        """The format in which the run began."""
+        return 1 if self.events and self.is_format_1(self.events[0]) else FORMAT
+
+    def is_format_1(self, event: Event) -> bool:
+        """Whether a release of format 1 wrote this entry."""
+        return event.seq < self._format_2_from
+
     def origin(self, step: str) -> tuple[str, ...]:
+        """The names of the nested runs that `step` is in, outermost first."""
         while step not in self._origins:
             step = parent_of(step)
         return self._origins[step]
@@ -151,8 +167,20 @@ class Log:
         return [*map(message_from, history), *(event.message for event in said)]
 
     def pending(self, step: str = "") -> list[Question]:
-        asked = {event.step: event.question for event in self.under(step) if isinstance(event, Asked)}
-        return [question for step, question in asked.items() if not self.find(Answered, step)]
+        """The questions within `step` that wait for an answer."""
+        asked = {event.step: event for event in self.under(step) if isinstance(event, Asked)}
+        return [event.question for event in asked.values() if self._is_open(event)]
+
+    def _is_open(self, asked: Asked) -> bool:
+        """It has no answer, and no tool around it has ended without one."""
+        if self.find(Answered, asked.step):
+            return False
+        step = asked.step
+        while step := parent_of(step):
+            ended = self.find(ToolEnded, step)
+            if ended and ended.outcome != "unwound":
+                return False
+        return True
 
     @property
     def ended(self) -> RunEnded | None:

@@ -2,6 +2,8 @@
 
 `add` only queues an entry. `commit` must come before anything paid or effectful, and takes the queue with it in one
 transaction, so the store always holds a prefix of the events.
+
+A resumed run writes nothing while it only retraces its steps, so one that is refused stays just as it was.
 """
 
 from __future__ import annotations
@@ -11,8 +13,21 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from folkmoot.events import Event, within
+from folkmoot.events import (
+    Asked,
+    Caught,
+    Event,
+    Notice,
+    RunEnded,
+    RunStarted,
+    Said,
+    Setup,
+    ToolEnded,
+    TurnStarted,
+    within,
+)
 from folkmoot.journal.log import Log
+from folkmoot.result import UNFINISHED
 from folkmoot.store import Row, RunInfo, Store
 
 Listener = Callable[[Event], None]
@@ -22,17 +37,21 @@ observers: list[Callable[[Journal], Listener]] = []
 
 
 class Journal(Log):
-    def __init__(self, store: Store, lease: RunInfo) -> None:
+    def __init__(self, store: Store, lease: RunInfo, on_stored: Callable[[Journal], None] | None = None) -> None:
         super().__init__(store, lease)
         self.loop = asyncio.get_running_loop()
         self.listeners: list[tuple[str, Listener]] = []  # each hears one step and all within it, tokens too
         self.secrets: set[str] = set()
         self.has_written = False
+        self._on_stored = on_stored
+        self._has_news = False
         self._observers = [observe(self) for observe in observers]
         self._queue: list[Row] = []
         self._writing = asyncio.Lock()
 
     def add(self, event: Event) -> None:
+        """Queue an entry, and tell the listeners."""
+        self._has_news = self._has_news or self._is_news(event)
         event.at, event.seq = round(time.time(), 4), len(self.events) + 1
         self._queue.append(self._codec.encode(event))
         self._index(event)
@@ -45,17 +64,36 @@ class Journal(Log):
         else:
             self.add(event)
 
+    def _is_news(self, event: Event) -> bool:
+        """False for what a replay adds on its way: remarks, halts, and things said again in other words."""
+        if isinstance(event, Notice | Setup | Caught):
+            return False
+        if isinstance(event, RunEnded) and event.reason in UNFINISHED:
+            return False
+        if isinstance(event, ToolEnded) and event.outcome == "unwound":
+            return False
+        is_restated = isinstance(event, RunStarted | RunEnded | TurnStarted | Said | Asked)
+        return not (is_restated and self.find(type(event), event.step))
+
     async def commit(self, event: Event | None = None) -> None:
+        """Add `event`, and store all that is queued, unless this attempt has so far only replayed."""
         if event:
             self.add(event)
+        if self._has_news:
+            await self.save()
+
+    async def save(self) -> None:
+        """Store all that is queued."""
         async with self._writing:
             if rows := self._queue[:]:
                 blobs = dict(self._codec.blobs)
                 await self.store.append(self.info, rows, blobs)
-                self.has_written = True
+                is_first, self.has_written = not self.has_written, True
                 del self._queue[: len(rows)]  # only now, so that a write that was cut off is tried again
                 for digest in blobs:
                     del self._codec.blobs[digest]
+                if is_first and self._on_stored:
+                    self._on_stored(self)
 
     @property
     def is_saved(self) -> bool:

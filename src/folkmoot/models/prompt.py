@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 from folkmoot.messages import encodable
 from folkmoot.models.base import Model
 from folkmoot.models.wire import Item, Request, ToolSpec
-from folkmoot.values import plain
+from folkmoot.prompts import fillers
+from folkmoot.values import fingerprint, plain
 
 TokenCounts = Mapping[tuple[str, bytes, bytes], int]  # by model, header digest and items digest
 
@@ -39,9 +40,22 @@ class Bound(NamedTuple):
 
 
 class Prompt:
+    """Instructions, tools and messages.
+
+    `setup` has the user's own parts of its setup by name, such as "instructions", with none of folkmoot's wording. A
+    replay compares those. It is None for a prompt that a program wrote whole, where a replay compares every byte.
+    """
+
     def __init__(
-        self, instructions: str = "", parts: Iterable[Item] = (), output: dict[str, Any] | None = None
+        self,
+        instructions: str = "",
+        parts: Iterable[Item] = (),
+        output: dict[str, Any] | None = None,
+        setup: dict[str, Any] | None = None,
     ) -> None:
+        self.setup = setup
+        self._parts_of: object = None
+        self._parts: dict[str, str] = {}
         self.instructions = instructions
         self.tools: Sequence[ToolSpec] = ()
         self.output = output
@@ -63,7 +77,7 @@ class Prompt:
 
     def add(self, part: Item) -> None:
         if not (part.text.strip() or part.tool_calls or part.images):
-            part = replace(part, text="(nothing)")  # providers reject blank messages
+            part = replace(part, text=fillers.BLANK)  # providers reject blank messages
         elif not part.text.isascii():
             part = replace(part, text=encodable(part.text))
         self.parts.append(part)
@@ -72,11 +86,11 @@ class Prompt:
 
     def _catch_up(self) -> None:
         if not self.parts or self.parts[-1].role == "assistant":
-            self.add(Item("user", "(Continue.)"))
+            self.add(Item("user", fillers.CONTINUE))
         for role, group in groupby(self.parts[self._merged :], lambda part: part.role):
             items = list(group)
             if not self._items and role != "user":
-                self._push(Item("user", "(The conversation begins.)"))
+                self._push(Item("user", fillers.OPENING))
             if role != "tool":
                 if self._items and self._items[-1].role == role:
                     items.insert(0, self._items.pop())
@@ -88,9 +102,12 @@ class Prompt:
 
     def _push(self, item: Item) -> None:
         last = self._marks[-1]
-        digest = blake2b(last.digest + item.role.encode() + item.text.encode(), digest_size=16)
+        text = _with_stable_fillers(item.text) if self.setup is None else item.text
+        digest = blake2b(last.digest + item.role.encode() + text.encode(), digest_size=16)
         if item.tool_calls or item.call or item.images:
-            digest.update(json.dumps(plain([item.tool_calls, item.call, item.images, item.is_error])).encode())
+            digest.update(
+                json.dumps(plain([item.tool_calls, item.call, item.images, item.is_error], stable=True)).encode()
+            )
         self._items.append(item)
         pieces = last.pieces + 1 + len(item.tool_calls)
         self._marks.append(_Mark(digest.digest(), last.size + size_of(item), pieces, last.images + len(item.images)))
@@ -117,6 +134,19 @@ class Prompt:
         name, header, items = self.key(model.name)
         return blake2b(name.encode() + header + items, digest_size=8).hexdigest()
 
+    def setup_parts(self, model: Model) -> dict[str, str]:
+        """A fingerprint of each of the user's parts of the setup that isn't empty, and of the model's name."""
+        given = {**(self.setup or {}), "model": model.name}
+        if self._parts_of != given:
+            self._parts_of = given
+            self._parts = {name: fingerprint(part)[:8] for name, part in given.items() if part}
+        return self._parts
+
+    def setup_fingerprint(self, agent: str, model: Model) -> str:
+        """Stands for all that `agent` is told beside the messages, in folkmoot's words too."""
+        parts = "".join(self.setup_parts(model).values())
+        return blake2b(f"{agent} {parts}".encode() + self._header.digest, digest_size=8).hexdigest()
+
     def fixed_tokens(self, model: Model) -> int:
         """At most what the instructions, tools and schema take."""
         adapter, header = model.adapter, self._header
@@ -142,6 +172,16 @@ class Prompt:
             items = [item if item.made_by == model.name else replace(item, native=None, made_by="") for item in items]
         output = self.output if self.output and model.can("json_output") else None
         return Request(encodable(self.instructions), items, self.tools, output, cap, self.use_tools)
+
+
+def _with_stable_fillers(text: str) -> str:
+    """A program's calls are found again by their digest, so that must not change when a filler is reworded."""
+    stable = {
+        fillers.BLANK: "(nothing)",
+        fillers.CONTINUE: "(Continue.)",
+        fillers.OPENING: "(The conversation begins.)",
+    }
+    return "\n\n".join(stable.get(paragraph, paragraph) for paragraph in text.split("\n\n"))
 
 
 def size_of(item: Item) -> int:

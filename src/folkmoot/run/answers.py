@@ -1,9 +1,11 @@
-"""Reading a person's answer, and checking it against its question."""
+"""Reading a person's answer, and holding it until the replay has shown that it can be used."""
 
 from __future__ import annotations
 
+import asyncio
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from folkmoot.errors import ConfigError, quoted, suggest
@@ -14,12 +16,12 @@ from folkmoot.messages import clip, encodable
 from folkmoot.result import Question
 
 _YES = ("y", "yes", "ok", "true", "approve", "approved")
-
-
 _OPENS_WITH_YES = re.compile(rf"\s*({'|'.join(_YES)})\b", re.IGNORECASE)
+_CATCH_UP_SECONDS = 1  # a branch may be held up, as by a semaphore, until another goes on
 
 
 def is_yes(answer: str) -> bool:
+    """Whether `answer` approves."""
     return answer.strip().rstrip(".!").casefold() in _YES
 
 
@@ -37,7 +39,8 @@ def read_answer(question: Question, given: Any) -> str:
         return encodable(given)
     choices = {str(number): option for number, option in enumerate(question.options, 1)}
     choices |= {option.casefold(): option for option in question.options}
-    if (choice := choices.get(given.strip().casefold())) is None:
+    choice = choices.get(given.strip().casefold())
+    if choice is None:
         raise ConfigError(f'"{given}" is not one of the options. {suggest(given, question.options)}')
     return choice
 
@@ -46,17 +49,57 @@ def check_answers(journal: Log, answers: Mapping[str, Any]) -> dict[str, str]:
     """Those of `answers` that are new to the journal. One that fits no question is an error."""
     new = {}
     for step, given in answers.items():
-        if not (asked := journal.find(Asked, step)):
+        asked, earlier = journal.find(Asked, step), journal.find(Answered, step)
+        if not asked:
             waiting = quoted(question.id for question in journal.pending()) or "nothing"
             raise ConfigError(f'This run has no question "{step}". It is waiting for {waiting}.')
         answer = read_answer(asked.question, given)
-        if not (earlier := journal.find(Answered, step)):
+        if not earlier:
             new[step] = answer
         elif earlier.answer != answer:
             raise ConfigError(f'The question "{step}" already has another answer. To change it, fork the run.')
     return new
 
 
-def record_answers(journal: Journal, answers: Mapping[str, Any]) -> None:
-    for step, answer in check_answers(journal, answers).items():
-        journal.add(Answered(step, answer))
+class GivenAnswers:
+    """The answers that came with an attempt. None is recorded until the replay reaches its question."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._held: dict[str, str] = {}
+        self._not_reached: set[str] = set()
+        self._caught_up = asyncio.Event()
+
+    def give(self, answers: Mapping[str, Any]) -> None:
+        """Check `answers` against their questions, and hold them."""
+        self._held |= check_answers(self._journal, answers)
+        self._not_reached = {question.id for question in self._journal.pending()}
+
+    def peek(self, step: str) -> str | None:
+        """The answer to the question at `step`, whether held or recorded."""
+        recorded = self._journal.find(Answered, step)
+        return recorded.answer if recorded else self._held.get(step)
+
+    async def take(self, step: str) -> str | None:
+        """The held answer, once parallel branches have reached their questions too, and so have had their checks."""
+        self._not_reached.discard(step)
+        if not self._not_reached:
+            self._caught_up.set()
+        if step not in self._held:
+            return None
+        await asyncio.sleep(0)  # for branches that have yet to begin
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CATCH_UP_SECONDS):
+                await self._caught_up.wait()
+        self._caught_up.set()
+        return self._held.pop(step)
+
+    def stop_waiting(self) -> None:
+        """The attempt was refused, so no more branches will come."""
+        self._caught_up.set()
+
+    def record_the_rest(self) -> None:
+        """The run has paused short of these questions, and their answers must not be lost."""
+        for step, answer in self._held.items():
+            self._journal.add(Answered(step, answer))
+        self._held.clear()

@@ -1,4 +1,4 @@
-"""What can be run, and how."""
+"""A piece of work that can be run: an agent's or chat's task, a graph's walk, or a call to a step."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 from folkmoot.models import Model
 from folkmoot.result import Result
+from folkmoot.run.arguments import Arguments
 from folkmoot.run.scope import Scope
 from folkmoot.values import plain
 
@@ -16,10 +17,21 @@ MAX_DEPTH = 10
 
 @dataclass(slots=True)
 class Job:
-    """Something to run. `body` fills in the result as it goes, so that a failure still has what came before.
+    """Work that has been checked, and not yet started.
 
-    `fingerprint` covers its arguments. `input` is stored, to resume from. `models` are checked before anything starts.
-    `output` turns the result's output into the JSON that is stored. `label` stands for its name in listings.
+    Attributes:
+        name: What the journal calls it.
+        of: What kind of thing it is, such as "agent" or "step".
+        fingerprint: Stands for its input. A replay with another one stops.
+        body: Does the work. It fills in the result as it goes, so that a failure still has what came before.
+        title: Its task, for listings.
+        input: What is stored to resume it from.
+        models: Checked before anything starts.
+        edges: Who may follow whom, for the viewer.
+        max_depth: How deeply agents and chats may nest under it.
+        output: Turns the result's output into the JSON that is stored.
+        label: Stands for its name in listings.
+        arguments: A step's, from which its fingerprint came.
     """
 
     name: str
@@ -33,3 +45,8 @@ class Job:
     max_depth: int = MAX_DEPTH
     output: Callable[[Any], Any] = plain
     label: str = ""
+    arguments: Arguments | None = None
+
+    def fingerprint_in(self, format: int) -> str:
+        """Its fingerprint, by the rule of the format in which the run began."""
+        return self.arguments.format_1_fingerprint() if self.arguments and format == 1 else self.fingerprint

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -9,12 +10,14 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from folkmoot import loops
-from folkmoot.errors import ConfigError, StoreError, require_count, suggest
-from folkmoot.events import Forked
+from folkmoot.errors import ConfigError, StoreError, suggest
+from folkmoot.events import Event, Forked, Notice
 from folkmoot.journal.codec import Codec, blobs_in
 from folkmoot.journal.log import Log
+from folkmoot.messages import printable
 from folkmoot.result import UNFINISHED, Result
 from folkmoot.run import lease
+from folkmoot.run.forks import entries_to_copy, repeated_effects
 from folkmoot.run.options import check_run_id, new_run_id
 from folkmoot.store import RunInfo, Store, StoreSpec, open_store
 from folkmoot.usage import Usage
@@ -54,32 +57,25 @@ async def as_listed(store: Store, info: RunInfo) -> RunInfo:
     return recounted(info, log)
 
 
-def _entries_to_copy(log: Log, at: int | None, before: str | None) -> int:
-    if (at is None) == (before is None):
-        raise ConfigError("Say where to fork: either at a turn, or before a step.")
-    if at is None:
-        if not (before and log.under(before)):
-            raise ConfigError(f'The run "{log.info.id}" has no step "{before}". Use the one that its error names.')
-        return log.under(before)[0].seq - 1
-    require_count("The turn to fork at", at, least=0)
-    turns = [said for said in log.said() if said.turn]
-    if at > len(turns):
-        raise ConfigError(f'The run "{log.info.id}" has {len(turns)} turns, so fork it at 0 to {len(turns)}.')
-    return turns[at - 1].seq if at else 1
-
-
 async def fork_run(
     store: Store, run_id: str, at: int | None, new_id: str | None = None, *, before: str | None = None
 ) -> str:
     check_run_id(new_id := new_run_id() if new_id is None else new_id)
     log = await read_run(store, run_id)
-    rows = (await store.read(log.info))[: _entries_to_copy(log, at, before)]
+    rows = (await store.read(log.info))[: entries_to_copy(log, at, before)]
     turn = sum(1 for said in log.said() if said.turn and said.seq <= len(rows))
     blobs = {digest: await store.blob(log.info, digest) for row in rows for digest in blobs_in(row)}
     if not (copy := await lease.create(store, new_id, log.info.name, log.info.task)):
         raise ConfigError(f'There is already a run "{new_id}". Choose another id for the fork.')
-    forked = Codec().encode(Forked("", run_id, turn, at=time.time(), seq=len(rows) + 1))
-    await store.append(copy, [*rows, forked], blobs)
+    own: list[Event] = [Forked("", run_id, turn)]
+    if effects := repeated_effects(log, len(rows)):
+        text = f'The fork "{new_id}" may run these again, which "{run_id}" has already run: {effects}.'
+        own.insert(0, Notice("", "fork-repeats", text))
+        logging.getLogger("folkmoot").warning("%s", printable(text))
+    for event in own:
+        event.at, event.seq = time.time(), len(rows) + 1
+        rows.append(Codec().encode(event))
+    await store.append(copy, rows, blobs)
     await store.update(copy, "ready", Usage(), 0)
     return new_id
 

@@ -1,42 +1,83 @@
-"""How to run something."""
+"""A run's options: one value, made where the run is asked for and passed down.
+
+To add one, give it a key in `RunOptions` and a field in `Options`. Every step of the run can then read it as
+`scope.run.options`.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, TypedDict, get_args
 
-from folkmoot.budget import Budget
-from folkmoot.errors import (
-    ConfigError,
-)
-from folkmoot.journal.writer import Listener
+from folkmoot.budget import Budget, check_budget
+from folkmoot.errors import ConfigError, suggest
+from folkmoot.journal.writer import Journal, Listener
+from folkmoot.messages import Message
 from folkmoot.result import Question
 from folkmoot.store import StoreSpec
 
+OnChange = Literal["stop", "continue"]
 Asker = Callable[[Question], Awaitable[str | None]]
+
+
+class ResumeOptions(TypedDict, total=False):
+    """The options of `resume`. `Runnable.run` says what each means."""
+
+    budget: Budget | None
+    store: StoreSpec
+    deps: Any
+    answers: Mapping[str, str | bool] | None
+    on_change: OnChange | None
+
+
+class RunOptions(ResumeOptions, total=False):
+    """The options of `run`: those of `resume`, and those that a resumed run takes from its journal."""
+
+    run_id: str | None
+    history: Sequence[Message] | None
 
 
 @dataclass(slots=True)
 class Options:
-    """How to run it: the options of `run`, then those for the CLI, server and workers."""
+    """How to run a job: the options of `run`, then those for the command line, the server and workers."""
 
     budget: Budget | None = None
     store: StoreSpec = None
     run_id: str | None = None
     deps: Any = None
     answers: Mapping[str, str | bool] | None = None
+    _: KW_ONLY
+    on_change: OnChange | None = None  # None is "stop", or for a nested run whatever holds around it
+
     listener: Listener | None = None  # called with every event; replies are streamed when there is one
+    on_stored: Callable[[Journal], None] | None = None  # called once this attempt has stored something new
     ask: Asker | None = None  # gets an answer on the spot, or None to pause
     source: dict[str, Any] | None = None  # how to load the job again
-    attempt: int = 0
+    attempt: int = 0  # a worker's later attempt takes the run even from a live earlier one
+
+    def check(self) -> None:
+        """Refuse a value that no run could use."""
+        check_budget(self.budget)
+        if self.run_id is not None:
+            check_run_id(self.run_id)
+        if self.on_change is not None:
+            check_on_change(self.on_change)
 
 
 def new_run_id() -> str:
+    """An id for a run that was given none."""
     return os.urandom(6).hex()
 
 
 def check_run_id(run_id: object) -> None:
+    """Refuse what can't name a run."""
     if not (isinstance(run_id, str) and run_id.strip() and run_id.isprintable() and len(run_id) <= 200):
         raise ConfigError(f"A run id is 1 to 200 printable characters, not {run_id!r}.")
+
+
+def check_on_change(on_change: object) -> None:
+    """Refuse anything but "stop" and "continue"."""
+    if on_change not in get_args(OnChange):
+        raise ConfigError(f"on_change={on_change!r} is not a choice. {suggest(str(on_change), get_args(OnChange))}")

@@ -6,23 +6,17 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from folkmoot.budget import Account, Budget
-from folkmoot.errors import (
-    BudgetExceeded,
-    FolkmootError,
-    InputNeeded,
-    RunFailed,
-)
+from folkmoot.errors import BudgetExceeded, FolkmootError, InputNeeded, RunFailed
 from folkmoot.events import Caught, RunEnded, RunStarted
 from folkmoot.journal.faults import describe
 from folkmoot.journal.log import CONVERSATIONS
 from folkmoot.models.checks import check_model
 from folkmoot.result import UNFINISHED, Result, Stop
-from folkmoot.run.answers import record_answers
 from folkmoot.run.job import Job
 from folkmoot.run.options import Options
 from folkmoot.run.scope import Scope
@@ -34,88 +28,146 @@ class Cancelled(RunFailed):
     """Someone asked the store to cancel the run."""
 
 
-async def perform(
-    job: Job, options: Options, scope: Scope, started: RunStarted, alarm: asyncio.Timeout, aborted: list[FolkmootError]
-) -> Result[Any]:
+class Alarm:
+    """Interrupts a job from outside: when its time is up, or for a `reason` such as a cancel."""
+
+    def __init__(self) -> None:
+        self.timeout = asyncio.timeout(None)
+        self.reason: FolkmootError | None = None
+
+    def ring(self, reason: FolkmootError) -> None:
+        """End the job now, with `reason` as its error."""
+        self.reason = reason
+        with suppress(RuntimeError):  # it was ending anyway
+            self.timeout.reschedule(0)
+
+
+async def perform(job: Job, options: Options, scope: Scope, started: RunStarted, alarm: Alarm) -> Result[Any]:
     """Run the job between its two events. Every error leaves as one of ours, with the result so far."""
-    journal, step = scope.journal, scope.step
-    result: Result[Any] = Result(None, [], Stop("done"), Usage(), journal.info.id)
-    if options.listener:
-        journal.listeners.append((step, options.listener))
-    (journal.add_once if step else journal.add)(started)
-    earlier, caught = journal.find(RunEnded, step), journal.find(Caught, step)
-    had_finished = earlier is not None and earlier.reason not in UNFINISHED
-    if earlier and caught and caught.error:  # its body won't run, and whoever catches its error may read these
-        result.output, result.agreement = earlier.output, earlier.agreement
+    return await _Performance(job, options, scope, started, alarm).run()
+
+
+class _Performance:
+    def __init__(self, job: Job, options: Options, scope: Scope, started: RunStarted, alarm: Alarm) -> None:
+        self.job, self.options, self.scope, self.started, self.alarm = job, options, scope, started, alarm
+        self.journal = scope.journal
+        self.result: Result[Any] = Result(None, [], Stop("done"), Usage(), self.journal.info.id)
+        self.ended_before = self.journal.find(RunEnded, scope.step)
+        self.had_finished = self.ended_before is not None and self.ended_before.reason not in UNFINISHED
+
+    async def run(self) -> Result[Any]:
+        failure: BaseException | None = None
+        self._begin()
+        try:
+            await self.scope.enter(lambda scope: self.job.body(scope, self.result), self._limits())
+            return self.result
+        except BaseException as error:
+            failure = error
+            self.result.stop = self._stop_for(error)
+            if isinstance(error, FolkmootError):
+                error.result = self.result
+            elif isinstance(error, Exception):
+                wrapped = RunFailed(self.journal.redact(f'"{self.job.name}" failed with {describe(error)}'))
+                wrapped.result = self.result
+                raise wrapped from error
+            raise
+        finally:
+            self._end(failure)
+
+    def _record(self, event: RunStarted | RunEnded) -> None:
+        if self.scope.step:
+            self.journal.add_once(event)
+        else:  # each attempt has its own two ends
+            self.journal.add(event)
+
+    def _begin(self) -> None:
+        if self.options.listener:
+            self.journal.listeners.append((self.scope.step, self.options.listener))
+        self._record(self.started)
+        caught = self.journal.find(Caught, self.scope.step)
+        if self.ended_before and caught and caught.error:  # its body won't run, and whoever catches may read these
+            self.result.output, self.result.agreement = self.ended_before.output, self.ended_before.agreement
 
     @asynccontextmanager
-    async def limits() -> AsyncIterator[None]:
-        own = _set_up(job, options, scope, Budget(**started.budget or {}))
+    async def _limits(self) -> AsyncIterator[None]:
+        account, timeout = self._apply_options(), self.alarm.timeout
+        seconds_left = account.deadline - time.monotonic() if account else math.inf
+        is_a_free_replay = self.had_finished and seconds_left <= 0
         try:
-            async with alarm:
-                if own and (time.monotonic() if had_finished else 0) < own.deadline < math.inf:
-                    alarm.reschedule(journal.loop.time() + own.deadline - time.monotonic())
+            async with timeout:
+                if seconds_left < math.inf and not is_a_free_replay:
+                    timeout.reschedule(self.journal.loop.time() + seconds_left)
                 yield
         except TimeoutError:
-            if not alarm.expired():
+            if not timeout.expired():
                 raise
-            raise (aborted[0] if aborted or not own else own.exceeded("seconds")) from None
+            if self.alarm.reason:
+                raise self.alarm.reason from None
+            assert account
+            raise account.exceeded("seconds") from None
 
-    failure: BaseException | None = None
-    try:
-        await scope.enter(lambda _: job.body(scope, result), limits())
-        return result
-    except BaseException as error:
-        failure = error
-        result.stop = _stop_for(error)
-        if not isinstance(error, Exception):
-            raise
-        if isinstance(error, FolkmootError):
-            error.result = result
-            raise
-        wrapped = RunFailed(journal.redact(f'"{job.name}" failed with {describe(error)}'))
-        wrapped.result = result
-        raise wrapped from error
-    finally:
+    def _apply_options(self) -> Account | None:
+        """Put the options into effect for all that is within the job. Return the account of its own budget."""
+        job, options, scope, journal = self.job, self.options, self.scope, self.journal
+        if options.deps is not None:
+            scope.deps = options.deps
+        if options.on_change:
+            scope.run.on_change[scope.step] = options.on_change
+        if job.of in CONVERSATIONS:
+            self._count_depth()
+        account = None
+        if self.started.budget:
+            budget = Budget(**self.started.budget)
+            account = Account(budget, job.name, scope.step, journal.usage(scope.step), journal.seconds(scope.step))
+            scope.accounts = (*scope.accounts, account)
+        for model in job.models:
+            journal.hide(check_model(model, needs_price=any("usd" in one.limits for one in scope.accounts)))
+        if scope.step and (options.store or options.run_id):
+            scope.notice(
+                "joined", f'"{job.name}" runs inside another run, so it uses that store and run id, not its own.'
+            )
+        if options.answers:
+            scope.run.answers.give(options.answers)
+        return account
+
+    def _count_depth(self) -> None:
+        scope = self.scope
+        scope.depth_left = self.job.max_depth if scope.depth_left is None else scope.depth_left - 1
+        if scope.depth_left < 0:
+            raise RunFailed(
+                f"Delegation went too deep: {' > '.join(self.journal.origin(scope.step))}. "
+                "If that is meant, raise max_depth on the outermost agent or chat."
+            )
+
+    def _stop_for(self, error: BaseException) -> Stop:
+        if isinstance(error, BudgetExceeded):
+            return Stop("budget", error.limit)
+        still_waits = error is self.scope.run.refusal and self.journal.pending(self.scope.step)
+        if isinstance(error, InputNeeded) or still_waits:
+            return Stop("waiting")
+        was_cancelled = isinstance(error, asyncio.CancelledError | KeyboardInterrupt | Cancelled)
+        return Stop("cancelled" if was_cancelled else "failed")
+
+    def _end(self, failure: BaseException | None) -> None:
+        journal, step, result = self.journal, self.scope.step, self.result
+        if not step and isinstance(failure, InputNeeded | BudgetExceeded):
+            self.scope.run.answers.record_the_rest()
         result.usage = journal.usage(step)
         result.messages = result.messages or journal.messages(step)
         result.pending = journal.pending(step) if failure else []
-        reason = "" if not failure else str(failure) if isinstance(failure, FolkmootError) else describe(failure)
-        output = plain(result.output) if failure else job.output(result.output)
-        agreement = result.agreement and result.agreement.stored()
-        ended = RunEnded(step, result.stop.reason, result.stop.by, output, agreement, journal.redact(reason))
-        if failure and had_finished and job.of == "step" and earlier:
-            ended = replace(earlier)  # losing its result would repeat its effects
-        (journal.add_once if step else journal.add)(ended)
-        if options.listener:
-            journal.listeners.remove((step, options.listener))
+        self._record(self._ending(failure))
+        if self.options.listener:
+            journal.listeners.remove((step, self.options.listener))
 
-
-def _set_up(job: Job, options: Options, scope: Scope, budget: Budget) -> Account | None:
-    journal, own = scope.journal, None
-    if options.deps is not None:
-        scope.deps = options.deps
-    if job.of in CONVERSATIONS:
-        scope.depth_left = job.max_depth if scope.depth_left is None else scope.depth_left - 1
-        if scope.depth_left < 0:
-            raise RunFailed(
-                f"Delegation went too deep: {' > '.join(journal.origin(scope.step))}. "
-                "If that is meant, raise max_depth on the outermost agent or chat."
-            )
-    if budget.limits():
-        own = Account(budget, job.name, scope.step, journal.usage(scope.step), journal.seconds(scope.step))
-        scope.accounts = (*scope.accounts, own)
-    for model in job.models:
-        journal.hide(check_model(model, needs_price=any("usd" in account.limits for account in scope.accounts)))
-    if scope.step and (options.store or options.run_id):
-        scope.notice("joined", f'"{job.name}" runs inside another run, so it uses that store and run id, not its own.')
-    record_answers(journal, options.answers or {})
-    return own
-
-
-def _stop_for(error: BaseException) -> Stop:
-    if isinstance(error, BudgetExceeded):
-        return Stop("budget", error.limit)
-    if isinstance(error, InputNeeded):
-        return Stop("waiting")
-    return Stop("cancelled" if isinstance(error, asyncio.CancelledError | KeyboardInterrupt | Cancelled) else "failed")
+    def _ending(self, failure: BaseException | None) -> RunEnded:
+        result = self.result
+        if failure and self.ended_before and self.had_finished and self.job.of == "step":
+            return replace(self.ended_before)  # losing its result would repeat its effects
+        ended = RunEnded(self.scope.step, result.stop.reason, result.stop.by)
+        ended.agreement = result.agreement and result.agreement.stored()
+        if failure:
+            ended.output = plain(result.output)
+            ended.error = self.journal.redact(str(failure) if isinstance(failure, FolkmootError) else describe(failure))
+        else:
+            ended.output = self.job.output(result.output)
+        return ended

@@ -1,41 +1,35 @@
-"""The three ways to run something. All are `launch` underneath."""
+"""`Runnable`: the ways to run something. All are `launch` underneath."""
 
 from __future__ import annotations
 
 import asyncio
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Coroutine, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Coroutine, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Generic, TypedDict, TypeVar, Unpack
+from typing import Any, Generic, TypeVar, Unpack
 
 from folkmoot import loops
-from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError, suggest
-from folkmoot.events import Event, Finished
+from folkmoot.events import Event, Finished, RunStarted
+from folkmoot.journal.log import message_from
 from folkmoot.messages import Message
 from folkmoot.result import Result
 from folkmoot.run.job import Job
 from folkmoot.run.launch import launch
-from folkmoot.run.options import Options
+from folkmoot.run.manage import read_run
+from folkmoot.run.options import Options, ResumeOptions, RunOptions
 from folkmoot.run.scope import current
 from folkmoot.run.terminal import terminal_asker
-from folkmoot.store import StoreSpec
+from folkmoot.store import open_store
 
 In = TypeVar("In")
 Out = TypeVar("Out")
 
 
-class RunOptions(TypedDict, total=False):
-    budget: Budget | None
-    store: StoreSpec
-    run_id: str | None
-    deps: Any
-    history: Sequence[Message] | None
-    answers: Mapping[str, str | bool] | None
-
-
 class Runnable(ABC, Generic[In, Out]):
+    """Something that takes a task and gives a `Result`: an agent, a chat or a graph."""
+
     name: str
 
     @abstractmethod
@@ -43,38 +37,105 @@ class Runnable(ABC, Generic[In, Out]):
         """Check the input and describe the work, without starting it."""
 
     def run(self, task: In, **options: Unpack[RunOptions]) -> Coroutine[Any, Any, Result[Out]]:
-        """Run to the end. With the `store` and `run_id` of an earlier run, carry on where that one stopped."""
+        """Run to the end. Within another run, it joins that run's journal and budget.
+
+        Args:
+            task: Text, or a list of text and attachments. For a graph, its first state.
+            budget: The most that the run may use, with everything nested in it.
+            store: Where the journal goes: a SQLite file or a `postgresql://` URL. By default, in memory.
+            run_id: The run's name in the store. Given an earlier run's, it carries on where that one stopped.
+            deps: Any object, for tools and steps to read from their `Context`. It is never stored.
+            history: Earlier messages to continue from.
+            answers: Each pending question's id, with its answer.
+            on_change: What to do if instructions, tools, output types, models or members differ from those that were
+                recorded: "stop", the default here, or "continue", which keeps all that was recorded.
+
+        Raises:
+            BudgetExceeded: The next call doesn't fit the budget.
+            InputNeeded: The run waits for a person.
+            RunFailed: It could not go on. Like the others, this error has the `result` so far.
+        """
         return run(self.job(task, options.pop("history", None) or ()), options)
 
     def run_sync(self, task: In, **options: Unpack[RunOptions]) -> Result[Out]:
-        """`run`, for code that is not async, or a notebook."""
+        """`run`, for code that is not async, or a notebook. It takes the same options."""
         return run_sync(self.job(task, options.pop("history", None) or ()), options)
 
     def stream(self, task: In, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
         """`run`, yielding each event. The last is `Finished`, with the result. Closing the stream cancels the run."""
         return stream(self.job(task, options.pop("history", None) or ()), options)
 
+    def resume(self, run_id: str, **options: Unpack[ResumeOptions]) -> Coroutine[Any, Any, Result[Out]]:
+        """Carry on a stored run, with the task from its journal. Nothing that it finished is done again.
 
-def _options(given: Mapping[str, Any], *, blocking: bool = False) -> Options:
+        Args:
+            run_id: The run's name in the store.
+            store: Where its journal is.
+            answers: Each pending question's id, with its answer.
+            deps: As it was first given, since it is never stored.
+            budget: Limits that replace the stored ones. They count what the run has already used.
+            on_change: "continue", the default here, applies changed instructions, tools, output types, models and
+                members from the first new call. "stop" raises `ReplayMismatch` instead.
+        """
+        return self._resume(run_id, _options(options, ResumeOptions.__annotations__))
+
+    def resume_sync(self, run_id: str, **options: Unpack[ResumeOptions]) -> Result[Out]:
+        """`resume`, for code that is not async, or a notebook. It takes the same options."""
+        given = _options(options, ResumeOptions.__annotations__, blocking=True)
+        return loops.run_blocking(self._resume(run_id, given))
+
+    async def _resume(self, run_id: str, options: Options) -> Result[Out]:
+        if current.get():
+            raise ConfigError(f'"{run_id}" is a run of its own, so it can\'t be resumed inside another. Call "run".')
+        async with open_store(options.store, create=False) as store:
+            started = (await read_run(store, run_id)).find(RunStarted, "")
+            options = replace(options, run_id=run_id, on_change=options.on_change or "continue")
+            return await launch(self._job_as_stored(run_id, started), options)
+
+    def _job_as_stored(self, run_id: str, started: RunStarted | None) -> Job:
+        if not started:
+            raise ConfigError(f'The run "{run_id}" stopped before its task was stored. Call "run" with that task.')
+        given = started.input or {}
+        if started.name != self.name:
+            raise ConfigError(
+                f'The run "{run_id}" was started by "{started.name}". Resume it on that, not "{self.name}".'
+            )
+        if "state" in given:
+            return self.job(given["state"])
+        if "task" not in given:
+            raise ConfigError(f'The run "{run_id}" has no stored task. Call "run" with its arguments and that run_id.')
+        asked = message_from(given["task"])
+        task: Any = [asked.text, *asked.images]
+        return self.job(task, [message_from(message) for message in given["history"]])
+
+
+def _options(
+    given: Mapping[str, Any], known: Collection[str] = RunOptions.__annotations__, *, blocking: bool = False
+) -> Options:
     for name in given:
-        if name not in RunOptions.__annotations__:
-            raise TypeError(f'"{name}" is not an option of a run. {suggest(name, RunOptions.__annotations__)}')
+        if name not in known:
+            raise TypeError(f'"{name}" is not an option of a run. {suggest(name, known)}')
     # A web handler must never wait on its server's terminal, so a stored run asks there only if it blocks anyway.
-    may_ask = given.get("store") is None or (blocking and threading.current_thread() is threading.main_thread())
+    blocks_the_program = blocking and threading.current_thread() is threading.main_thread()
+    may_ask = given.get("store") is None or blocks_the_program
     return Options(**given, ask=terminal_asker() if may_ask else None)
 
 
 def run(job: Job, options: Mapping[str, Any]) -> Coroutine[Any, Any, Result[Any]]:
+    """Run `job` with options as a user gives them."""
     return launch(job, _options(options))
 
 
 def run_sync(job: Job, options: Mapping[str, Any]) -> Result[Any]:
-    if (parent := current.get()) and loops.running_loop() is parent.journal.loop:
+    """`run`, from sync code."""
+    parent = current.get()
+    if parent and loops.running_loop() is parent.journal.loop:
         raise ConfigError(f'run_sync would block the run that "{job.name}" is part of. Use "await ....run(...)" here.')
     return loops.run_blocking(launch(job, _options(options, blocking=True)))
 
 
 def stream(job: Job, options: Mapping[str, Any]) -> AsyncGenerator[Event, None]:
+    """`run`, yielding each event."""
     queue: asyncio.Queue[Event | None] = asyncio.Queue()
     work = launch(job, replace(_options(options), listener=queue.put_nowait))
 

@@ -1,0 +1,137 @@
+"""One attempt at a run of its own: take its lease, read its journal, perform it, save what is new, and let go."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from folkmoot.errors import ConfigError, ReplayMismatch, RunLocked, StoreError
+from folkmoot.events import FORMAT, Caught, Forked, RunStarted
+from folkmoot.journal.faults import causes
+from folkmoot.journal.writer import Journal
+from folkmoot.models.checks import check_model
+from folkmoot.result import UNFINISHED, Result
+from folkmoot.run import lease
+from folkmoot.run.job import Job
+from folkmoot.run.options import Options, new_run_id
+from folkmoot.run.perform import Alarm, Cancelled, perform
+from folkmoot.run.scope import Scope
+from folkmoot.run.state import Run
+from folkmoot.store import memory_store, open_store
+from folkmoot.usage import Usage
+
+RUNS_KEPT_IN_MEMORY = 1000
+
+
+async def run_alone(job: Job, options: Options) -> Result[Any]:
+    """Start the run that `options` name, or carry it on."""
+    for model in job.models:
+        check_model(model, needs_price=bool(options.budget and options.budget.usd is not None))
+    async with open_store(options.store) as store:
+        if options.answers and not (options.run_id and await store.find(options.run_id)):
+            raise ConfigError("answers= needs the store and run_id of the run that is waiting for them.")
+        run_id = options.run_id or new_run_id()
+        info = await lease.acquire(store, run_id, job.label or job.name, job.title, options.attempt)
+        return await _Attempt(job, options, Journal(store, info, options.on_stored)).make()
+
+
+class _Attempt:
+    def __init__(self, job: Job, options: Options, journal: Journal) -> None:
+        self.job, self.options, self.journal = job, options, journal
+        self.is_first = journal.info.fence == 1
+        self.alarm = Alarm()
+
+    async def make(self) -> Result[Any]:
+        status_before = "failed"
+        try:
+            if not self.is_first:
+                await self.journal.refresh()
+            status_before = self._stored_status()
+            return await self._perform()
+        finally:
+            with suppress(StoreError):  # the lease then simply runs out
+                await self._release(self._stored_status() if self.journal.has_written else status_before)
+
+    def _stored_status(self) -> str:
+        journal = self.journal
+        if journal.is_saved and journal.ended:
+            return journal.ended.reason
+        return "ready" if journal.events and isinstance(journal.events[-1], Forked) else "failed"
+
+    def _opening(self, earlier: RunStarted | None) -> RunStarted:
+        """This attempt's first entry. What it isn't given again, it keeps from the attempt before."""
+        job, options = self.job, self.options
+        fingerprint = job.fingerprint_in(self.journal.first_format)
+        started = RunStarted("", job.name, job.of, fingerprint, edges=job.edges, format=FORMAT)
+        earlier = earlier or started
+        if (earlier.name, earlier.fingerprint) != (job.name, fingerprint):
+            raise ReplayMismatch(
+                f'The run "{self.journal.info.id}" was started by "{earlier.name}" with other input. '
+                "Give the same task to resume it, or use a new run id."
+            )
+        limits = options.budget.limits() if options.budget else {}
+        started.budget = (earlier.budget or {}) | limits or None
+        started.input = job.input or earlier.input
+        started.source = options.source or earlier.source
+        started.has_deps = options.deps is not None or earlier.has_deps
+        return started
+
+    async def _perform(self) -> Result[Any]:
+        journal = self.journal
+        started_before, ended_before, known = journal.find(RunStarted, ""), journal.ended, len(journal.events)
+        started, run = self._opening(started_before), Run(journal, self.options)
+        renewal = asyncio.create_task(self._keep_lease())
+        failure: BaseException | None = None
+        try:
+            async with run.cleanup:
+                return await perform(self.job, self.options, Scope(run), started, self.alarm)
+        except BaseException as error:
+            failure = error
+            raise
+        finally:
+            renewal.cancel()
+            escaped = set(causes(failure))
+            for step in [step for step, error in run.caught.items() if error in escaped]:
+                journal.add(Caught(step, ""))  # it was not handled after all, so a resume tries it again
+            has_only_its_ends = len(journal.events) <= known + 2
+            only_replayed = has_only_its_ends and (started, journal.ended) == (started_before, ended_before)
+            was_refused = isinstance(failure, ConfigError | ReplayMismatch)
+            if journal.has_written or not (only_replayed or was_refused):  # or else the journal stays as it was
+                await self._save(failure)
+
+    async def _save(self, failure: BaseException | None) -> None:
+        try:
+            await self.journal.save()
+        except StoreError as error:
+            if not isinstance(failure, StoreError):
+                error.result = self.journal.result()
+                raise
+
+    async def _keep_lease(self) -> None:
+        journal, counted, usage = self.journal, 0, Usage()
+        while not self.alarm.reason:
+            await asyncio.sleep(lease.RENEW_SECONDS)
+            if len(journal.events) > counted * 1.02:  # adding up a long run each second would cost more than the run
+                counted, usage = len(journal.events), journal.usage(in_flight=False)
+            try:
+                if await journal.store.update(journal.info, "running", usage, lease.expiry()):
+                    self.alarm.ring(Cancelled(f'The run "{journal.info.id}" was cancelled. Resume it to go on.'))
+            except RunLocked as error:
+                self.alarm.ring(error)
+            except StoreError:
+                pass  # if it lasts, the next append reports it
+
+    async def _release(self, status: str) -> None:
+        store, info = self.journal.store, self.journal.info
+        in_memory = store is memory_store()
+        never_began = self.is_first and not self.journal.has_written
+        is_of_no_more_use = in_memory and self.options.run_id is None and status not in UNFINISHED
+        if never_began or is_of_no_more_use:
+            await store.delete(info)
+            return
+        await store.update(info, status, self.journal.usage(), 0)
+        if in_memory:
+            for old in await store.runs(before=info.key - RUNS_KEPT_IN_MEMORY):
+                if not lease.is_live(old):
+                    await store.delete(old)
