@@ -34,6 +34,10 @@ FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 60
 
 
+# Sees a live reply before it is recorded. It may raise `ModelError`, or return an `Item` to record instead.
+Accept = Callable[[Item], object]
+
+
 class Called(NamedTuple):
     """A reply, as the item that continues the prompt, and what it cost when it was made."""
 
@@ -47,7 +51,7 @@ def is_answered(scope: Scope, step: str) -> bool:
 
 
 async def call_model(
-    scope: Scope, step: str, agent: str, model: Model, prompt: Prompt, accept: Callable[[Item], object] | None = None
+    scope: Scope, step: str, agent: str, model: Model, prompt: Prompt, accept: Accept | None = None
 ) -> Called:
     """Ask `model`, or replay its answer. If `accept` raises `ModelError`, the reply is spend only."""
     journal, fingerprint = scope.journal, prompt.fingerprint(model)
@@ -95,7 +99,7 @@ class _Call:
     prompt: Prompt
     fingerprint: str
     setup: int
-    accept: Callable[[Item], object] | None
+    accept: Accept | None
 
     async def make(self, first: Model) -> None:
         *earlier, last = with_fallbacks(first)
@@ -178,7 +182,11 @@ class _Call:
                 ended = CallEnded(self.step, reply.tokens, price.of(reply.tokens) if price else None)
             ended.text, ended.native = encodable(reply.text), reply.native
             ended.tool_calls = tuple((c.id, encodable(c.name), encodable(c.arguments)) for c in reply.tool_calls)
-            self._judge(model, plan, reply, _as_item(ended, model.name))
+            self._judge(model, plan, reply)
+            amended = self.accept(_as_item(ended, model.name)) if self.accept else None
+            if isinstance(amended, Item):
+                ended.text, ended.native = amended.text, amended.native
+                ended.tool_calls = tuple((call.id, call.name, call.arguments) for call in amended.tool_calls)
         except BaseException as error:
             if isinstance(error, ModelError):
                 error.args = (journal.redact(f'"{self.agent}" got no answer from {model.name}. {error}'),)
@@ -230,7 +238,7 @@ class _Call:
                 raise BudgetExceeded(f'"{self.agent}" got no answer from {model.name}. {message}', "tokens") from None
             raise ModelError(message, "cut-off", billed=True) from None
 
-    def _judge(self, model: Model, plan: _Plan, reply: Reply, item: Item) -> None:
+    def _judge(self, model: Model, plan: _Plan, reply: Reply) -> None:
         """Raise if the reply, though paid for, is no answer."""
         if reply.finish == "refused":
             raise ModelError(f"It refused: {reply.text} Reword the task, or use another model.", "refused", billed=True)
@@ -244,8 +252,6 @@ class _Call:
                 message = "Its reply was cut off at the output cap. Raise the model's max_output_tokens, then resume."
                 raise ModelError(message, "cut-off", billed=True)
             self._notice("cut-off", f'The reply of "{self.agent}" ends at its cap of {chosen:,} tokens.')
-        if self.accept:
-            self.accept(item)
 
     def _notice(self, code: str, text: str) -> None:
         self.scope.journal.add(Notice(self.step, code, text))
