@@ -18,7 +18,7 @@ from folkmoot.server import create_app
 
 PINNED = Path(__file__).with_name("surface.txt")
 MODULES = ["", ".compat", ".events", ".models", ".server", ".speakers", ".stop", ".testing"]
-RUNS = ["run", "run_sync", "stream"]
+RUNS = ["run", "run_sync", "stream", "resume", "resume_sync"]
 METHODS = {
     "Agent": RUNS,
     "Chat": RUNS,
@@ -58,7 +58,7 @@ def surface():
         yield from (f"{module}.{name}.{one}{signature(getattr(value, one))}" for one in METHODS.get(name, ()))
     for part in (result.Stop, result.Question, result.Agreement):
         yield f"a result's {part.__name__}{signature(part)}"
-    yield f"a run's options: {' '.join(import_module('folkmoot.run.runnable').RunOptions.__annotations__)}"
+    yield f"a run's options: {' '.join(import_module('folkmoot.run.options').RunOptions.__annotations__)}"
     root = click.Context(main)
     yield from (flags(f"folkmoot {name}", main.get_command(root, name)) for name in main.list_commands(root))
     yield f"python -m folkmoot.compat {' '.join(re.findall(r'--[a-z-]+', launcher().format_usage()))}"
