@@ -74,7 +74,7 @@ def write_fixture(path):
         db.execute("VACUUM")
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1])
 def test_a_released_store_opens_whole_and_its_paused_run_resumes(version, tmp_path):
     store = shutil.copy(FIXTURES / f"format-{version}.sqlite", tmp_path)
     stored = folkmoot.load("trip", store=store)

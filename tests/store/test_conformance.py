@@ -1,11 +1,12 @@
 """What every store must do. Each test runs in memory, on SQLite and on PostgreSQL."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
 from folkmoot import Agent, RunLocked, StoreError, Usage
-from folkmoot.store import Row
+from folkmoot.store import Row, RunFilter, Tags
 from folkmoot.store.base import Sql
 from folkmoot.testing import ScriptedModel
 
@@ -86,6 +87,32 @@ async def test_a_search_ignores_case_and_has_no_wildcards(store, search, found):
         await create(store, run_id, task=task)
 
     assert [run.id for run in await store.runs(search=search)] == [found]
+
+
+@pytest.mark.parametrize("search", ["москвы", "über", "u\u0308ber", "STRASSE", "istanbul", "Vienna trip", "max rounds"])
+async def test_a_search_finds_words_in_any_script_and_order_anywhere_in_the_task(store, search):
+    run = await create(store, task="A trip. " + "Then more. " * 50 + "Vienna, ÜBER die Straße, МОСКВЫ, İstanbul.")
+    await store.update(run, "max_rounds", Usage(), 0)
+    await create(store, "other", task="A trip.")
+
+    assert [run.id for run in await store.runs(search=search)] == ["run"]
+
+
+async def test_runs_are_picked_by_their_tags_and_status(store):
+    tags = Tags(labels={"customer": "7", "plan": "pro"}, conversation_id="c", caller="ann", batch_id="b")
+    await store.create("mine", "", "", "", 0, tags)
+    other = await store.create("other", "", "", "", 0, Tags(labels={"customer": "8", "plan": "pro"}))
+    await store.update(other, "waiting", Usage(), 0)
+
+    async def picked(**tests):
+        return [run.id for run in await store.runs(RunFilter(**tests))]
+
+    assert (await store.find("mine")).tags == tags
+    for tests in ({"labels": tags.labels}, {"conversation_id": "c"}, {"caller": "ann"}, {"batch_id": "b"}):
+        assert await picked(**tests) == ["mine"]
+    assert await picked(labels={"plan": "pro"}, statuses=["waiting"]) == ["other"]
+    assert await store.add_labels(other, {"customer": "7"}) == replace(other, tags=Tags(labels=tags.labels))
+    assert await picked(labels=tags.labels) == ["other", "mine"]
 
 
 async def test_deleting_a_run_leaves_its_neighbours(store):

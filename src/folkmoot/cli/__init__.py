@@ -30,6 +30,7 @@ _COMMANDS = {
     "show": ("history", "Print or export a run's transcript and costs."),
     "cancel": ("history", "Stop a run that another process is running."),
     "prune": ("history", "Delete old runs."),
+    "migrate": ("upkeep", "Bring a store to this release's format."),
     "check": ("checking", "Validate a team and draw its transitions."),
     "schema": ("checking", "Print the JSON Schema of team files."),
     "compare": ("comparing", "Compare speaker policies, and a single agent, over tasks."),

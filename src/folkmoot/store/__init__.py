@@ -12,10 +12,11 @@ from importlib import import_module
 from pathlib import Path
 
 from folkmoot.errors import ConfigError
-from folkmoot.store.base import Row, RunInfo, Store
+from folkmoot.store.base import Row, Store
+from folkmoot.store.runs import RunFilter, RunInfo, Tags
 from folkmoot.store.sqlite import SQLiteStore
 
-__all__ = ["Row", "RunInfo", "Store", "StoreSpec", "memory_store", "open_store"]
+__all__ = ["Row", "RunFilter", "RunInfo", "Store", "StoreSpec", "Tags", "memory_store", "open_store"]
 
 StoreSpec = str | os.PathLike[str] | Store | None
 

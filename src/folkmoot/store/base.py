@@ -1,205 +1,270 @@
-"""The store's operations, in SQL that both SQLite and PostgreSQL read. A backend adds only how to run a transaction.
+"""The store's operations, in SQL that both SQLite and PostgreSQL read. A back end adds how to run a transaction.
 
-An entry's id is its run's key times 2**32 plus its place in the run, so the primary key is the only index it needs.
+A store of an older format is read as it is, and migrated by the first write.
 """
 
 from __future__ import annotations
 
 import asyncio
+import json
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from folkmoot.errors import RunLocked, StoreError
-from folkmoot.messages import encodable
+from folkmoot.store import owners
+from folkmoot.store.migrations import FORMAT_VERSION as FORMAT_VERSION, MIGRATIONS
+from folkmoot.store.migrations.format_2 import AS_IF_MIGRATED
+from folkmoot.store.runs import COLUMNS, TAG_COLUMNS, RunFilter, RunInfo as RunInfo, Tags
+from folkmoot.store.search import INSERT_WORDS, words
+from folkmoot.store.sql import SPAN, Dialect, Script, Sql as Sql, Statement, short
+from folkmoot.store.tally import SAVE_LINE, Line
 from folkmoot.usage import Usage
 
-FORMAT_VERSION = 1
-_SPAN = 2**32
-
-# {key} is the backend's type for a generated integer key.
-SCHEMA = (
-    """CREATE TABLE runs (key {key}, id TEXT NOT NULL UNIQUE, name TEXT, task TEXT, status TEXT,
-    created DOUBLE PRECISION, updated DOUBLE PRECISION, requests BIGINT, tokens BIGINT, usd DOUBLE PRECISION,
-    owner TEXT, fence BIGINT, expires DOUBLE PRECISION, cancel INTEGER)""",
-    "CREATE TABLE entries (id {key}, kind TEXT, step TEXT, at DOUBLE PRECISION, data TEXT)",
-    "CREATE TABLE blobs (run BIGINT, hash TEXT, data TEXT, PRIMARY KEY (run, hash))",
-    "CREATE TABLE records (key TEXT PRIMARY KEY, version BIGINT, value TEXT)",
-    """CREATE TABLE letters (id TEXT PRIMARY KEY, actor TEXT, mark TEXT, head TEXT, body TEXT, attempts BIGINT,
-    receipt TEXT, failed INTEGER, ended DOUBLE PRECISION)""",
-    "CREATE INDEX letters_waiting ON letters (actor) WHERE receipt IS NULL",
-    "CREATE INDEX letters_ended ON letters (ended)",
-)
+_NO_TAGS = Tags()
+_ALL_RUNS = RunFilter()
 
 
 class Row(NamedTuple):
+    """An entry of a journal. If it changes the run's bill, it is appended with the `spend` line as it then stands."""
+
     seq: int
     kind: str
     step: str
     at: float
     data: str
+    spend: Line | None = None
 
 
-class Sql(NamedTuple):
-    """A statement with `?` marks, run once for each of `params`. If a `guard` finds no row, nothing is committed."""
+class Migrated(NamedTuple):
+    """The format that a store had, and what was done to it, in sentences."""
 
-    text: str
-    params: Sequence[Sequence[Any]] = ((),)
-    guard: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class RunInfo:
-    """A run's line in a listing. `status` is its stop reason, or `running`, or `ready` for a fork not yet run."""
-
-    key: int
-    id: str
-    name: str
-    task: str
-    status: str
-    created: float
-    updated: float
-    requests: int
-    tokens: int
-    usd: float | None
-    owner: str
-    fence: int
-    expires: float
-    cancel: int
-
-
-_INFO = ", ".join(field.name for field in fields(RunInfo))
+    old_format: int
+    done: list[str]
 
 
 class Store(ABC):
+    """Runs and their journals, and records that outlive runs."""
+
+    dialect: Dialect
     row_lock = ""  # what makes a SELECT hold its row until the commit
+    format = 0  # as last seen. An empty database has format 0
 
     @abstractmethod
     async def open(self, create: bool) -> None:
         """Connect if not yet connected, and check the format before writing anything."""
 
     @abstractmethod
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Disconnect."""
 
     @abstractmethod
-    async def transact(self, *statements: Sql, write: bool = True) -> list[Any] | None:
+    async def _transact(self, statements: Sequence[Statement], write: bool) -> list[Any] | None:
+        """As `transact`, whatever the format."""
+
+    @abstractmethod
+    def _read_format(self) -> Script[int]: ...
+
+    @abstractmethod
+    def _begin_migration(self) -> Script[int]:
+        """Shut out every other writer until the commit, and then return the format."""
+
+    @abstractmethod
+    def _end_migration(self) -> Script[None]:
+        """Record that the store has the latest format."""
+
+    async def transact(self, *statements: Statement, write: bool = True) -> list[Any] | None:
         """Run all or nothing. Return the last statement's rows, or None if a guard failed. Faults are `StoreError`."""
+        if write and self.format < FORMAT_VERSION:
+            await self.migrate()
+        return await self._transact(statements, write)
+
+    async def select(self, text: str, *params: Any) -> list[Any]:
+        """The rows of one query. Of the tables that an older format lacks, it may name only `labels` and `words`."""
+        if not await self.is_migrated():
+            as_if_migrated = AS_IF_MIGRATED.format(schema=self.dialect.schema)
+            try:
+                return await self.transact(Sql(as_if_migrated + text, [params]), write=False) or []
+            except StoreError:
+                if not await self.is_migrated():  # or else another process did that just now
+                    raise
+        return await self.transact(Sql(text, [params]), write=False) or []
 
     async def wait_for_entries(self, run: RunInfo) -> None:
         """Return when the run may have more entries, and within a second or so in any case."""
         await asyncio.sleep(0.1)
 
-    def check_format(self, version: int) -> None:
+    async def listen(self, channel: str, heard: Callable[[str | None], None]) -> None:  # noqa: B027
+        """Pass on each payload notified on `channel` until cancelled, and None whenever some may have been missed.
+
+        Where the store can't notify, as on SQLite or behind a pooler, it returns at once, and the caller must poll.
+        """
+
+    async def is_migrated(self) -> bool:
+        """Whether the store has the latest format. Until it does, the tables of that format can't be read."""
+
+        def look() -> Script[list[Any]]:
+            self.format = self._checked((yield from self._read_format()))
+            return []
+
+        if self.format < FORMAT_VERSION:
+            await self._transact([look], write=False)
+        return self.format == FORMAT_VERSION
+
+    async def migrate(self) -> Migrated:
+        """Bring the store to the latest format in one transaction, unless an older folkmoot is running a run in it."""
+        migrated = Migrated(FORMAT_VERSION, [])
+
+        def script() -> Script[list[Any]]:
+            nonlocal migrated
+            migrated = Migrated(self._checked((yield from self._begin_migration())), [])
+            if migrated.old_format == FORMAT_VERSION:  # another process got there first
+                return []
+            if migrated.old_format:
+                yield from self._refuse_if_in_use(migrated.old_format)
+            for migration in MIGRATIONS[migrated.old_format :]:
+                migrated.done.extend((yield from migration(self.dialect)))
+            yield from self._end_migration()
+            return []
+
+        if self.format < FORMAT_VERSION:
+            await self._transact([script], write=True)
+            self.format = FORMAT_VERSION
+        return migrated
+
+    def _refuse_if_in_use(self, old_format: int) -> Script[None]:
+        leases = yield Sql("SELECT id, owner, expires FROM runs WHERE expires > ?", [(time.time(),)])
+        for run_id, owner, expires in leases:
+            if owners.is_live(owner, expires):
+                raise StoreError(
+                    f"The store {self} must be migrated from format {old_format} before this folkmoot can write to "
+                    f'it, but an older folkmoot, {owners.describe(owner)}, is still running "{run_id}" in it. '
+                    "Let that finish, or stop it, and then try again. The store was left as it is."
+                )
+
+    def _checked(self, version: int) -> int:
         if version > FORMAT_VERSION:
             raise StoreError(
-                f"The store {self} has format {version}, and this folkmoot reads up to {FORMAT_VERSION}. "
-                "Upgrade folkmoot, or use another store."
+                f"The store {self} has format {version}, so it was written by a newer folkmoot: this one reads up to "
+                f"{FORMAT_VERSION}. Upgrade folkmoot, or use another store."
             )
-
-    async def _select(self, text: str, *params: Any) -> list[Any]:
-        return await self.transact(Sql(text, [params]), write=False) or []
+        return version
 
     async def find(self, run_id: str) -> RunInfo | None:
-        rows = await self._select(f"SELECT {_INFO} FROM runs WHERE id = ?", run_id)
-        return RunInfo(*rows[0]) if rows else None
+        """The run with this id, if there is one."""
+        rows = await self.select(f"SELECT {COLUMNS} FROM runs WHERE id = ?", run_id)
+        return RunInfo.from_row(rows[0]) if rows else None
 
-    async def runs(self, *, search: str = "", before: int | None = None, limit: int = 50) -> list[RunInfo]:
+    async def runs(
+        self, where: RunFilter = _ALL_RUNS, *, search: str = "", before: int | None = None, limit: int = 50
+    ) -> list[RunInfo]:
         """Newest first. `before` is the key of the last run on the previous page."""
-        like = "%" + _column(search).replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
-        rows = await self._select(
-            f"SELECT {_INFO} FROM runs WHERE key < ? AND "
-            "lower(id || ' ' || name || ' ' || status || ' ' || task) LIKE lower(?) ESCAPE '!' "
-            "ORDER BY key DESC LIMIT ?",
-            _SPAN if before is None else before,
-            like,
+        test, params = (replace(where, search=search) if search else where).as_sql()
+        rows = await self.select(
+            f"SELECT {COLUMNS} FROM runs WHERE key < ? AND {test} ORDER BY key DESC LIMIT ?",
+            SPAN if before is None else before,
+            *params,
             limit,
         )
-        return [RunInfo(*row) for row in rows]
+        return [RunInfo.from_row(row) for row in rows]
 
-    async def create(self, run_id: str, name: str, task: str, owner: str, expires: float) -> RunInfo | None:
+    async def create(
+        self, run_id: str, name: str, task: str, owner: str, expires: float, tags: Tags = _NO_TAGS
+    ) -> RunInfo | None:
         """Add a run and hold its lease. None if the id is taken."""
         now = time.time()
-        rows = await self.transact(
-            Sql(
-                f"INSERT INTO runs ({_INFO.removeprefix('key, ')}) "
-                f"VALUES (?, ?, ?, 'running', ?, ?, 0, 0, 0, ?, 1, ?, 0) ON CONFLICT DO NOTHING RETURNING {_INFO}",
-                [(run_id, _column(name), _column(task), now, now, owner, expires)],
+        filed = (_as_json(tags.labels), tags.conversation_id, tags.caller, tags.batch_id, tags.forked_from)
+        searchable = " ".join(words(run_id, name, task))
+
+        def script() -> Script[list[Any]]:
+            made = yield Sql(
+                "INSERT INTO runs (id, name, task, created, updated, owner, expires, "
+                f"status, requests, tokens, usd, fencing_token, cancel, {TAG_COLUMNS}) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, 'running', 0, 0, 0, 1, 0, ?, ?, ?, ?, ?) "
+                f"ON CONFLICT DO NOTHING RETURNING {COLUMNS}",
+                [(run_id, short(name), short(task), now, now, owner, expires, *filed)],
+                guard=True,
             )
+            key = made[0][0]
+            yield Sql(INSERT_WORDS, [(key, searchable)])
+            yield _save_labels(key, tags.labels)
+            return made
+
+        rows = await self.transact(script)
+        return RunInfo.from_row(rows[0]) if rows else None
+
+    async def add_labels(self, lease: RunInfo, labels: Mapping[str, str]) -> RunInfo:
+        """Give a run these labels as well as, or in place of, those that it has."""
+        merged = {**lease.tags.labels, **labels}
+        done = await self.transact(
+            self.fenced(lease),
+            Sql("UPDATE runs SET labels = ? WHERE key = ?", [(_as_json(merged), lease.key)]),
+            _save_labels(lease.key, labels),
         )
-        return RunInfo(*rows[0]) if rows else None
+        if done is None:
+            raise lost(lease)
+        return replace(lease, tags=replace(lease.tags, labels=merged))
 
     async def claim(self, run: RunInfo, owner: str, expires: float) -> RunInfo | None:
         """Take the lease under the next fencing number. None if someone has done so since `run` was read."""
         rows = await self.transact(
             Sql(
-                "UPDATE runs SET status = 'running', owner = ?, expires = ?, fence = fence + 1, cancel = 0 "
-                f"WHERE id = ? AND fence = ? RETURNING {_INFO}",
+                "UPDATE runs SET status = 'running', owner = ?, expires = ?, fencing_token = fencing_token + 1, "
+                f"cancel = 0 WHERE id = ? AND fencing_token = ? RETURNING {COLUMNS}",
                 [(owner, expires, run.id, run.fence)],
             )
         )
-        return RunInfo(*rows[0]) if rows else None
+        return RunInfo.from_row(rows[0]) if rows else None
 
     async def update(self, lease: RunInfo, status: str, usage: Usage, expires: float) -> bool:
         """Renew the lease, or release it with `expires=0`. Return whether someone has asked to cancel the run."""
         rows = await self.transact(
             Sql(
                 "UPDATE runs SET status = ?, updated = ?, requests = ?, tokens = ?, usd = ?, expires = ? "
-                "WHERE id = ? AND fence = ? RETURNING cancel",
+                "WHERE id = ? AND fencing_token = ? RETURNING cancel",
                 [(status, time.time(), usage.requests, usage.tokens, usage.usd, expires, lease.id, lease.fence)],
             )
         )
         if not rows:
-            raise _lost(lease)
+            raise lost(lease)
         return bool(rows[0][0])
 
     async def ask_to_cancel(self, run_id: str) -> None:
-        await self.transact(Sql("UPDATE runs SET cancel = 1 WHERE id = ?", [(run_id,)]))
+        """Tell the run's writer to stop. It migrates nothing, so it also reaches an older folkmoot."""
+        await self._transact([Sql("UPDATE runs SET cancel = 1 WHERE id = ?", [(run_id,)])], write=True)
 
-    async def append(self, lease: RunInfo, rows: Sequence[Row], blobs: Mapping[str, str]) -> None:
-        """Add entries if the lease still holds. Sending the same ones again is harmless."""
-        start = lease.key * _SPAN
-        done = await self.transact(
-            self._fenced(lease),
-            Sql("INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO NOTHING", [(lease.key, *b) for b in blobs.items()]),
-            Sql(
-                "INSERT INTO entries VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                [(start + row.seq, *row[1:]) for row in rows],
-            ),
-        )
-        if done is None:
-            raise _lost(lease)
+    async def append(self, lease: RunInfo, rows: Sequence[Row], blobs: Mapping[str, str], *also: Statement) -> None:
+        """Add entries, with `also` in the same transaction, if the lease still holds. Repeating entries is harmless."""
+        if await self.transact(self.fenced(lease), *entries(lease, rows, blobs), *also) is None:
+            raise lost(lease)
 
     async def read(self, run: RunInfo, after: int = 0) -> list[Row]:
-        start = run.key * _SPAN
-        rows = await self._select(
+        """The run's entries, from the one that follows number `after`."""
+        start = run.key * SPAN
+        rows = await self.select(
             "SELECT id - ?, kind, step, at, data FROM entries WHERE id > ? AND id < ? ORDER BY id",
             start,
             start + after,
-            start + _SPAN,
+            start + SPAN,
         )
         return [Row(*row) for row in rows]
 
     async def blob(self, run: RunInfo, digest: str) -> str:
-        rows = await self._select("SELECT data FROM blobs WHERE run = ? AND hash = ?", run.key, digest)
+        """A long text that the run's entries refer to."""
+        rows = await self.select("SELECT data FROM blobs WHERE run = ? AND hash = ?", run.key, digest)
         if not rows:
             raise StoreError(f'The run "{run.id}" in {self} refers to a value that is missing. Restore a backup.')
         return str(rows[0][0])
 
     async def delete(self, run: RunInfo) -> bool:
         """Remove a run, unless someone has claimed it since `run` was read."""
-        done = await self.transact(
-            self._fenced(run),
-            Sql("DELETE FROM entries WHERE id > ? AND id < ?", [(run.key * _SPAN, (run.key + 1) * _SPAN)]),
-            Sql("DELETE FROM blobs WHERE run = ?", [(run.key,)]),
-            Sql("DELETE FROM runs WHERE key = ?", [(run.key,)]),
-        )
-        return done is not None
+        return await self.transact(self.fenced(run), *removal(run)) is not None
 
     async def load(self, key: str) -> tuple[int, str | None]:
         """A record that outlives runs, such as a memory or an actor's state, and its version: 0 if there is none."""
-        rows = await self._select("SELECT version, value FROM records WHERE key = ?", key)
+        rows = await self.select("SELECT version, value FROM records WHERE key = ?", key)
         return (rows[0][0], rows[0][1]) if rows else (0, None)
 
     async def save(self, records: Mapping[str, tuple[int, str]]) -> bool:
@@ -207,23 +272,64 @@ class Store(ABC):
         writes = [save_record(key, *record) for key, record in sorted(records.items())]
         return await self.transact(*writes) is not None
 
-    def _fenced(self, run: RunInfo) -> Sql:
-        return Sql(f"SELECT 1 FROM runs WHERE id = ? AND fence = ?{self.row_lock}", [(run.id, run.fence)], guard=True)
+    def fenced(self, run: RunInfo) -> Sql:
+        """A guard that fails its transaction if someone has claimed the run since `run` was read."""
+        text = f"SELECT 1 FROM runs WHERE id = ? AND fencing_token = ?{self.row_lock}"
+        return Sql(text, [(run.id, run.fence)], guard=True)
+
+
+def entries(run: RunInfo, rows: Sequence[Row], blobs: Mapping[str, str]) -> list[Sql]:
+    """The statements that add to a run's journal, and to its bill."""
+    start = run.key * SPAN
+    latest_lines = {row.spend[:3]: row.spend for row in rows if row.spend}
+    return [
+        Sql(
+            "INSERT INTO blobs (run, hash, data) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            [(run.key, *blob) for blob in blobs.items()],
+        ),
+        Sql(
+            "INSERT INTO entries (id, kind, step, at, data) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            [(start + row.seq, row.kind, row.step, row.at, row.data) for row in rows],
+        ),
+        Sql(SAVE_LINE, [(run.key, *line) for line in latest_lines.values()]),
+    ]
+
+
+def removal(run: RunInfo) -> list[Sql]:
+    """The statements that remove a run from every table. Its forks become forks of its own parent, if it has one."""
+    parent = run.tags.forked_from
+    return [
+        Sql("DELETE FROM entries WHERE id > ? AND id < ?", [(run.key * SPAN, (run.key + 1) * SPAN)]),
+        *(Sql(f"DELETE FROM {table} WHERE run = ?", [(run.key,)]) for table in _BY_RUN),
+        Sql("UPDATE runs SET forked_from = ? WHERE forked_from = ?", [(parent, run.id)] if parent else []),
+        Sql("DELETE FROM runs WHERE key = ?", [(run.key,)]),
+    ]
+
+
+_BY_RUN = ("blobs", "labels", "words", "spend", "holds")
 
 
 def save_record(key: str, version: int, value: str) -> Sql:
     """A write that fails its transaction unless the record is still at `version`."""
     upsert = (
-        "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE "
+        "INSERT INTO records (key, version, value) VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE "
         "SET version = excluded.version, value = excluded.value WHERE records.version = ? RETURNING 1"
     )
     return Sql(upsert, [(key, version + 1, value, version)], guard=True)
 
 
-def _column(text: str) -> str:
-    """Text for a listing: short, and without the NUL that PostgreSQL refuses."""
-    return encodable(text[:200]).replace("\0", " ")
+def _save_labels(key: int, labels: Mapping[str, str]) -> Sql:
+    return Sql(
+        "INSERT INTO labels (run, name, value) VALUES (?, ?, ?) "
+        "ON CONFLICT (run, name) DO UPDATE SET value = excluded.value",
+        [(key, *label) for label in labels.items()],
+    )
 
 
-def _lost(lease: RunInfo) -> RunLocked:
+def _as_json(labels: Mapping[str, str]) -> str | None:
+    return json.dumps(dict(labels), ensure_ascii=False) if labels else None
+
+
+def lost(lease: RunInfo) -> RunLocked:
+    """The error for a writer whose fencing number is no longer the run's."""
     return RunLocked(f'Another process has taken over the run "{lease.id}", so this one has stopped writing to it.')

@@ -9,17 +9,20 @@ import asyncio
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from folkmoot.errors import ConfigError, StoreError
-from folkmoot.store.base import FORMAT_VERSION, SCHEMA, Sql, Store
+from folkmoot.store.base import Store
+from folkmoot.store.migrations import FORMAT_VERSION
+from folkmoot.store.sql import SQLITE, Script, Sql, Statement, as_script
 
 T = TypeVar("T")
 
 APPLICATION_ID = int.from_bytes(b"moot")
 LOCK_WAIT_SECONDS = 10
+MIGRATION_WAIT_SECONDS = 600  # on a store of an older format, whoever has the lock may be migrating it
 
 _ADVICE = {
     sqlite3.SQLITE_BUSY: "Another program holds its write lock. Close that program, then run again.",
@@ -31,6 +34,10 @@ _ADVICE = {
 
 
 class SQLiteStore(Store):
+    """The store in the file at `path`, or in memory if that is None."""
+
+    dialect = SQLITE
+
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self._db: sqlite3.Connection | None = None
@@ -44,14 +51,21 @@ class SQLiteStore(Store):
             if self.path and not create and not self.path.exists():
                 raise ConfigError(f"There is no store at {self.path}. Name the one that the run used.")
             await self._patiently(self._connect)
+        try:
+            if not await self.is_migrated() and not self.format:
+                await self._patiently(self._set_up_file)
+                await self.migrate()
+        except StoreError:
+            await self.close()
+            raise
 
     async def close(self) -> None:
         if self._db:
             self._db.close()
-            self._db = None
+            self._db, self.format = None, 0
 
-    async def transact(self, *statements: Sql, write: bool = True) -> list[Any] | None:
-        return await self._patiently(lambda: self._transact(statements, write))
+    async def _transact(self, statements: Sequence[Statement], write: bool) -> list[Any] | None:
+        return await self._patiently(lambda: self._run(as_script(statements), write))
 
     def _connect(self) -> None:
         if self._db:
@@ -60,54 +74,63 @@ class SQLiteStore(Store):
             self.path.parent.mkdir(parents=True, exist_ok=True)
         db = sqlite3.connect(self.path or ":memory:", timeout=0, isolation_level=None, check_same_thread=False)
         try:
-            is_new = self._is_new(db)
             # In WAL mode, NORMAL loses nothing to a killed process. Power loss can cost the last commits.
             db.execute("PRAGMA synchronous = NORMAL")
-            if is_new:
-                db.execute("PRAGMA page_size = 2048")  # entries are small: less slack, and less to write per commit
-                db.execute("PRAGMA journal_mode = WAL")
-                db.execute("BEGIN IMMEDIATE")
-                if self._is_new(db):  # another process may have got there first
-                    for table in SCHEMA:
-                        db.execute(table.format(key="INTEGER PRIMARY KEY"))
-                    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-                db.execute("COMMIT")
         except BaseException:
             db.close()
             raise
         self._db = db
 
-    def _is_new(self, db: sqlite3.Connection) -> bool:
-        application, version, tables = db.execute(
+    def _set_up_file(self) -> None:
+        db = self._connection()
+        db.execute("PRAGMA page_size = 2048")  # entries are small: less slack, and less to write per commit
+        db.execute("PRAGMA journal_mode = WAL")
+
+    def _connection(self) -> sqlite3.Connection:
+        if self._db is None:
+            raise StoreError(f"The store {self} has been closed.")
+        return self._db
+
+    def _read_format(self) -> Script[int]:
+        [(application, version, tables)] = yield Sql(
             "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
+        )
         if application == APPLICATION_ID:
-            self.check_format(version)
-            return False
+            return int(version)
         if application or tables:
             raise StoreError(f"{self} is another program's database, and was left as it is. Choose another path.")
-        return True
+        return 0
 
-    def _transact(self, statements: tuple[Sql, ...], write: bool) -> list[Any] | None:
-        if (db := self._db) is None:
-            raise StoreError(f"The store {self} has been closed.")
-        rows: list[Any] = []
+    def _begin_migration(self) -> Script[int]:
+        return self._read_format()  # any write shuts out the others
+
+    def _end_migration(self) -> Script[None]:
+        yield Sql(f"PRAGMA application_id = {APPLICATION_ID}")
+        yield Sql(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def _run(self, script: Script[list[Any]], write: bool) -> list[Any] | None:
+        db = self._connection()
         db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         try:
-            for text, all_params, guard in statements:
-                for params in all_params:
-                    rows = db.execute(text, params).fetchall()
-                if guard and not rows:
+            statement = next(script)
+            while True:
+                rows = []
+                for params in statement.params:
+                    rows = db.execute(statement.text, params).fetchall()
+                if len(rows) < statement.guard:
                     return None
+                statement = script.send(rows)
+        except StopIteration as ended:
             db.execute("COMMIT")
-            return rows
+            last_rows: list[Any] = ended.value
+            return last_rows
         finally:
             if db.in_transaction:
                 db.execute("ROLLBACK")
 
     async def _patiently(self, work: Callable[[], T]) -> T:
-        give_up, pause = time.monotonic() + LOCK_WAIT_SECONDS, 0.001
+        patience = MIGRATION_WAIT_SECONDS if 0 < self.format < FORMAT_VERSION else LOCK_WAIT_SECONDS
+        give_up, pause = time.monotonic() + patience, 0.001
         while True:
             try:
                 with self._lock:
