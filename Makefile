@@ -11,7 +11,7 @@ demo: .venv/.local
 	$(BIN)/folkmoot run examples/demo.yaml
 
 # make test ARGS="tests/local -k schema" runs a part.
-test: .venv/.dev
+test: .venv/.dev .venv/.frameworks
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
@@ -43,4 +43,9 @@ $(BIN)/uv:
 
 .venv/.dev: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --compile-bytecode --editable '.[all]' --group dev
+	@touch $@
+
+.venv/.frameworks: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/frameworks
+	$(BIN)/uv pip install --quiet --python .venv/frameworks --compile-bytecode --editable '.[anthropic,google,ollama,otel]' --group frameworks
 	@touch $@

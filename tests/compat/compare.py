@@ -23,7 +23,7 @@ HERE = Path(__file__).parent
 
 # For each folder of programs, the real packages by version. The first that runs a program wins a conflict.
 SUITES = {
-    "classic": {"0.2.40": ["autogen-agentchat==0.2.40"], "0.14.1": ["autogen[openai]==0.14.1"]},
+    "classic": {"0.2.40": ["autogen-agentchat[groq,ollama]==0.2.40"], "0.14.1": ["autogen[openai]==0.14.1"]},
     "core": {"0.7.5": ["autogen-core==0.7.5", "autogen-ext[openai,grpc]==0.7.5"]},
 }
 SETTINGS = ("temperature", "top_p", "seed", "stop", "tool_choice")  # recorded where a request has them

@@ -69,6 +69,7 @@ def test_an_unsupported_import_names_itself_and_the_alternative(statement, name,
 
     assert name in last_line
     assert alternative in last_line
+    assert "`folkmoot exec`" in last_line
 
 
 @pytest.mark.parametrize(

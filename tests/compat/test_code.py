@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import socketserver
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import unquote
 
@@ -30,21 +33,29 @@ class Engine(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length") or 0)) or "null")
-        state, path = self.server, unquote(self.path)
+        state, path = self.server, re.sub(r"^/v[\d.]+/", "/", unquote(self.path))
         state.paths.append(path.partition("?name")[0])
+        if path in ("/version", "/_ping"):
+            return self.answer(200, {"ApiVersion": "1.47"} if path == "/version" else b"OK")
         if path.startswith("/images/create"):
             state.pulled = "unknown" not in path
             return self.answer(200 if state.pulled else 404, {"message": "pull access denied"})
         if path.startswith("/containers/create"):
             state.created = body
-            return self.answer(201 if state.pulled else 404, {"Id": "box"})
+            return self.answer(201, {"Id": "box"}) if state.pulled else self.answer(404, {"message": "No such image"})
+        if path == "/containers/box/json":
+            return self.answer(200, {"Id": "box"})
         if path == "/containers/box/exec":
             state.command = [sys.executable if word == "python" else word for word in body["Cmd"]]
+        folder = state.created and state.created["HostConfig"]["Binds"][0].partition(":")[0]
+        if path == "/containers/box/kill":
+            Path(folder, "killed").touch()
         if path == "/exec/job/start":
-            folder = state.created["HostConfig"]["Binds"][0].partition(":")[0]
+            self.answer(200, b"")
+            time.sleep(0.2)  # as an engine does, and the docker package loses output that comes with the headers
             state.done = done = subprocess.run(state.command, cwd=folder, capture_output=True)
             streams = [(1, done.stdout), (2, done.stderr)]
-            return self.answer(200, b"".join(bytes([n, 0, 0, 0]) + len(data).to_bytes(4) + data for n, data in streams))
+            return self.wfile.write(b"".join(bytes([n, 0, 0, 0]) + len(out).to_bytes(4) + out for n, out in streams))
         return self.answer(200, {"ExitCode": state.done.returncode} if path == "/exec/job/json" else {"Id": "job"})
 
     def answer(self, status, body):
@@ -58,8 +69,11 @@ class Engine(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def engine(monkeypatch):
-    with TemporaryDirectory() as folder, socketserver.UnixStreamServer(f"{folder}/engine.sock", Engine) as server:
-        server.paths, server.pulled = [], False
+    with (
+        TemporaryDirectory() as folder,
+        socketserver.ThreadingUnixStreamServer(f"{folder}/engine.sock", Engine) as server,
+    ):
+        server.paths, server.pulled, server.created = [], False, None
         monkeypatch.setenv("DOCKER_HOST", f"unix://{server.server_address}")
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
@@ -77,7 +91,7 @@ def test_code_runs_in_one_container_that_is_stopped_afterwards(engine, tmp_path)
 
     assert (first.exit_code, first.output, second.exit_code, second.output) == (0, "é" * 100_000 + "\n", 1, "no\n")
     assert engine.created["HostConfig"]["Binds"] == [f"{tmp_path.resolve()}:/workspace:rw"]
-    assert "/images/create?fromImage=tools:latest" in engine.paths
+    assert "/images/create?tag=latest&fromImage=tools" in engine.paths
     assert (engine.paths.count("/containers/box/start"), engine.paths[-1]) == (1, "/containers/box/kill")
 
 
@@ -150,3 +164,13 @@ def test_the_local_executor_refuses_a_ruinous_command_before_running_anything(tm
 )
 def test_a_block_is_found_however_it_is_laid_out(text):
     assert MarkdownCodeExtractor().extract_code_blocks(text) == python("x = 1")
+
+
+def test_a_script_that_ignores_its_time_out_has_its_container_killed(engine, tmp_path, monkeypatch):
+    monkeypatch.setattr("folkmoot.compat.autogen.coding._docker._GRACE", 0.5)
+    code = "import os, signal, time\nsignal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
+    code += "while not os.path.exists('killed'): time.sleep(0.05)"
+
+    result = DockerCommandLineCodeExecutor(timeout=1, work_dir=tmp_path).execute_code_blocks(python(code))
+
+    assert (result.exit_code, engine.paths[-1]) == (124, "/containers/box/kill")

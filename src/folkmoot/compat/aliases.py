@@ -30,9 +30,7 @@ _INSTEAD = {
     ("retriev", "graph_rag", "vectordb", "surfer", "teach"): "a tool registered with register_function",
     ("multimodal", "img_utils"): "ConversableAgent with image_url parts in a message",
     ("model_client", "modelclient"): 'an "api_type" or "base_url" in llm_config, or a subclass of folkmoot.Model',
-    ("jupyter", "ipython", "with_requirements", "code_utils", "run_code"): (
-        "LocalCommandLineCodeExecutor or DockerCommandLineCodeExecutor"
-    ),
+    ("jupyter", "ipython", "code_utils", "run_code"): ("LocalCommandLineCodeExecutor or DockerCommandLineCodeExecutor"),
     ("logging", "logger"): "--store, and then `folkmoot show`",
     ("config_list",): "config_list_from_json, or a list of dicts",
     ("context",): "an object of your own that the tools share",
@@ -59,7 +57,10 @@ def unsupported(name: str, instead: str | None = None) -> str:
     page, table = ("autogen-core", _INSTEAD_IN_CORE) if in_core else ("autogen", _INSTEAD)
     known = (advice for words, advice in table.items() if any(word in name.lower() for word in words))
     instead = instead or next(known, "folkmoot's own API")
-    return f"folkmoot.compat does not support {name}. Use {instead}. docs/{page}.md lists what is covered."
+    return (
+        f"folkmoot.compat does not support {name}. Use {instead}. Or install AutoGen itself, and run the program on "
+        f"that with `folkmoot exec`. docs/{page}.md lists what is covered."
+    )
 
 
 def refuse_arguments(owner: str, extra: dict[str, object]) -> None:

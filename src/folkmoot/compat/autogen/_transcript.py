@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from folkmoot.compat.autogen.code_utils import content_str
+from folkmoot.compat.autogen.code_utils import content_of, content_str
 from folkmoot.messages import encodable, printable
 
 YELLOW, GREEN, RED = 33, 32, 31
@@ -28,7 +28,7 @@ def show_message(message: dict[str, Any], sender: str, recipient: str) -> None:
         show_message(response, sender, recipient)
     if message.get("tool_responses") and message.get("role") == "tool":
         return
-    lines = [] if message.get("content") is None else [content_str(message["content"])]
+    lines = [] if message.get("content") is None else [content_str(content_of(message))]
     if message.get("role") in ("function", "tool"):
         lines.insert(0, f"***** Result of {message.get('tool_call_id') or message.get('name')} *****")
     calls = [call["function"] for call in message.get("tool_calls") or ()]

@@ -32,6 +32,12 @@ def content_str(content: str | list[dict[str, Any]] | None) -> str:
     return "".join(part["text"] if part["type"] == "text" else "<image>" for part in content)
 
 
+def content_of(message: dict[str, Any]) -> Any:
+    """A message's content. Where that is a function, it is what the function makes of the message's `context`."""
+    content = message.get("content")
+    return content(message["context"]) if callable(content) and message.get("context") else content
+
+
 def infer_lang(code: str) -> str:
     if code.startswith(("python ", "python3 ", "pip ", "pip3 ")):
         return "sh"

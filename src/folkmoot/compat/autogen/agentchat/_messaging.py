@@ -17,7 +17,7 @@ from folkmoot.compat.aliases import warn
 from folkmoot.compat.autogen._modes import ASYNC, BLOCKING, Mode, twins
 from folkmoot.compat.autogen._transcript import show_message
 from folkmoot.compat.autogen.agentchat.agent import Agent, Message
-from folkmoot.compat.autogen.code_utils import content_str
+from folkmoot.compat.autogen.code_utils import content_of, content_str
 from folkmoot.compat.autogen.exception_utils import SenderRequired
 from folkmoot.errors import suggest
 
@@ -131,7 +131,7 @@ class Messaging(Agent):
         is_own = message.get("name", self.name) == self.name or message.get("role") == "function"
         if not is_own:
             return
-        content = message.get("content") or ""
+        content = content_of(message) or ""
         lines = [content_str(content) if isinstance(content, list) else str(content)]
         calls = [call.get("function") for call in message.get("tool_calls") or ()] or [message.get("function_call")]
         lines += [f"Asks for {call.get('name')}({call.get('arguments', '')})" for call in calls if call]

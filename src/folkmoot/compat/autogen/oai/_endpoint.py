@@ -12,7 +12,7 @@ from folkmoot.errors import suggest
 from folkmoot.models import Model, ToolSpec
 
 _PROVIDERS = {  # by api_type
-    **dict.fromkeys(("openai", "open_ai"), "openai-chat"),
+    **dict.fromkeys(("openai", "open_ai", "groq"), "openai-chat"),
     "responses": "openai-responses",
     **{name: name for name in ("anthropic", "azure", "deepseek", "google", "local", "mistral", "ollama")},
 }
@@ -54,6 +54,11 @@ class Endpoint:
 
 def endpoint(config: Mapping[str, Any]) -> Endpoint:
     config = {key: value for key, value in config.items() if value is not None}
+    api_type = str(config.get("api_type", "openai")).lower()
+    if api_type == "ollama" and config.pop("api_base", None):
+        warn('"api_base" in llm_config has no effect, as in AutoGen: Ollama\'s address is "client_host".')
+    if api_type == "groq":
+        config |= _groq(config)
     for key in config:
         if key in _INSTEAD:
             raise ValueError(unsupported(f'"{key}" in llm_config', _INSTEAD[key]))
@@ -64,7 +69,7 @@ def endpoint(config: Mapping[str, Any]) -> Endpoint:
         raise ValueError('llm_config needs a "model", or a "config_list" with one in each entry.')
     if config.get("n", 1) != 1:
         raise ValueError(unsupported('"n" in llm_config', "one call for each reply"))
-    if not (provider := _PROVIDERS.get(api_type := str(config.get("api_type", "openai")).lower())):
+    if not (provider := _PROVIDERS.get(api_type)):
         raise ValueError(unsupported(f'the api_type "{api_type}"', 'api_type "openai" with the provider\'s "base_url"'))
     functions = config.get("functions", [])
     declared = [*(tool["function"] for tool in config.get("tools", ())), *functions]
@@ -82,6 +87,15 @@ def endpoint(config: Mapping[str, Any]) -> Endpoint:
     model = _model(provider, name, config, body)
     older = frozenset(function["name"] for function in functions)
     return Endpoint(name, model, config, tools, older, output, provider not in _OWN_FORMAT)
+
+
+def _groq(config: Mapping[str, Any]) -> dict[str, str]:
+    """The address and key of Groq, which speaks Chat Completions."""
+    key = config.get("api_key") or os.environ.get("GROQ_API_KEY")
+    if not key:
+        raise ValueError('The api_type "groq" needs a key. Set GROQ_API_KEY, or put "api_key" in llm_config.')
+    url = str(config.get("base_url") or os.environ.get("GROQ_BASE_URL") or "https://api.groq.com")
+    return {"api_key": key, "base_url": url.rstrip("/").removesuffix("/openai/v1") + "/openai/v1"}
 
 
 def _body(config: Mapping[str, Any], has_tools: bool) -> dict[str, Any]:

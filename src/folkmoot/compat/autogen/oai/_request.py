@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 from folkmoot.compat.aliases import unsupported, warn
-from folkmoot.compat.autogen.code_utils import content_str
+from folkmoot.compat.autogen.code_utils import content_of, content_str
 from folkmoot.messages import Image, encodable
 from folkmoot.models import Item, ToolCall
 from folkmoot.models.prompt import Prompt
@@ -49,7 +49,7 @@ class View:
 
     def _take(self, message: Message) -> None:
         role, name, prompt = message.get("role"), message.get("name"), self.prompt
-        text, images = _content(message.get("content"))
+        text, images = _content(content_of(message))
         if role in ("system", "developer") and not prompt.parts:
             prompt.instructions = "\n\n".join(filter(None, [prompt.instructions, text]))
         elif role in ("tool", "function"):
