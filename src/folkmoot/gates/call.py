@@ -1,0 +1,211 @@
+"""One attempt at a model call: bound it, reserve budget, record it, send it, record the reply, settle.
+
+Every paid request goes this way, whether one of our agents makes it or another framework does.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from folkmoot.budget import Hold, wait_for_room
+from folkmoot.errors import BudgetExceeded, ModelError
+from folkmoot.events import CallEnded, CallStarted, Token
+from folkmoot.journal import tracing
+from folkmoot.journal.faults import describe
+from folkmoot.journal.log import spend
+from folkmoot.messages import encodable
+from folkmoot.models import Model, Reply, Request
+from folkmoot.models.wire import OnText
+from folkmoot.run.scope import Scope
+from folkmoot.usage import Tokens, Usage
+
+# True within a request that has been through the gate, so that `meter` doesn't count it a second time.
+is_gated: ContextVar[bool] = ContextVar("folkmoot_is_gated", default=False)
+
+
+@contextmanager
+def gated() -> Iterator[None]:
+    """Mark the HTTP requests made meanwhile as accounted for."""
+    token = is_gated.set(True)
+    try:
+        yield
+    finally:
+        is_gated.reset(token)
+
+
+class Caps(NamedTuple):
+    """A request's output cap: that which its author `asked` for, the `usual` one otherwise, and the `least` allowed."""
+
+    asked: int | None
+    usual: int
+    least: int
+
+
+class Plan(NamedTuple):
+    """What one attempt may use. `cap` is None when none is sent, and `squeezed` is set when the budget lowered it."""
+
+    worst: Tokens
+    usd: float | None
+    cap: int | None
+    squeezed: BudgetExceeded | None
+
+
+@dataclass(slots=True)
+class Call(ABC):
+    """A request to a model. A subclass says how large it is, how it is sent and which replies are answers."""
+
+    scope: Scope
+    step: str
+    agent: str
+    fingerprint: str
+    setup: int
+
+    @abstractmethod
+    def caps(self, model: Model) -> Caps:
+        """Its output caps."""
+
+    @abstractmethod
+    def bound(self, model: Model) -> int:
+        """The most input tokens that it can be billed for."""
+
+    async def count(self, model: Model) -> int | None:
+        """The provider's own count of those, where it has one."""
+        return None
+
+    @abstractmethod
+    def request(self, model: Model, cap: int | None) -> Request:
+        """What to send, as a trace shows it."""
+
+    @abstractmethod
+    async def send(self, model: Model, request: Request, on_text: OnText) -> Reply:
+        """Send it, once. A fault is a `ModelError`."""
+
+    @abstractmethod
+    def judge(self, model: Model, plan: Plan, reply: Reply, ended: CallEnded) -> None:
+        """Raise if the reply, though paid for, is no answer. It may amend `ended`, which is about to be recorded."""
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether it may wait for other calls to give back what they hold."""
+        return True
+
+    async def _plan(self, model: Model) -> Plan:
+        accounts, caps = self.scope.accounts, self.caps(model)
+        output, bound = caps.asked or caps.usual, self.bound(model)
+        price = model.price_at(bound)
+
+        def worst(output: int) -> Usage:
+            return spend(Tokens(bound, output), price.at_most(bound, output) if price else None)
+
+        def shortage(output: int) -> BudgetExceeded | None:
+            want = worst(output)
+            return next((one.exceeded(name) for one in accounts if (name := one.short_of(want))), None)
+
+        squeezed = shortage(output) if accounts else None
+        if squeezed:
+            if squeezed.limit in ("tokens", "usd"):
+                bound = await self.count(model) or bound
+                price = model.price_at(bound)
+            if self.may_wait:
+                await wait_for_room(accounts, worst(output))
+            squeezed = shortage(output)
+        if squeezed:
+            floor = min(caps.least, output)
+            if exhausted := shortage(floor):
+                raise exhausted
+            while floor < output:  # the largest cap that fits
+                middle = (floor + output + 1) // 2
+                floor, output = (floor, middle - 1) if shortage(middle) else (middle, output)
+        cap = output if caps.asked or self.is_metered else None
+        return Plan(Tokens(bound, output), worst(output).usd, cap, squeezed)
+
+    @property
+    def is_metered(self) -> bool:
+        """Whether a token or dollar limit holds here."""
+        return any("tokens" in account.limits or "usd" in account.limits for account in self.scope.accounts)
+
+    async def attempt(self, model: Model) -> None:
+        """Make the call once. Whatever happens, the journal ends up with what it cost."""
+        journal, plan = self.scope.journal, await self._plan(model)
+        self.scope.run.raise_if_refused()
+        hold = Hold(self.scope.accounts, spend(plan.worst, plan.usd))
+        ended = CallEnded(self.step, Tokens(), 0.0)
+        try:
+            await journal.commit(
+                CallStarted(self.step, self.agent, model.name, self.fingerprint, *plan.worst[:2], plan.usd, self.setup)
+            )
+            ended = CallEnded(self.step, plan.worst, plan.usd, estimated=True)
+            try:
+                reply = await self._send(model, plan)
+            except ModelError as error:
+                if not error.billed:
+                    ended = CallEnded(self.step, Tokens(), 0.0)
+                raise
+            if reply.tokens:
+                price = model.price_at(reply.tokens.input)
+                ended = CallEnded(self.step, reply.tokens, price.of(reply.tokens) if price else None)
+            ended.text, ended.native = encodable(reply.text), reply.native
+            ended.tool_calls = tuple((c.id, encodable(c.name), encodable(c.arguments)) for c in reply.tool_calls)
+            self.judge(model, plan, reply, ended)
+        except BaseException as error:
+            if isinstance(error, ModelError):
+                error.args = (journal.redact(f'"{self.agent}" got no answer from {model.name}. {error}'),)
+                error.__cause__ = error.__context__ = None  # the SDK's own error may hold the key
+            ended.error = journal.redact(describe(error))
+            ended.text, ended.tool_calls, ended.native = "", (), None
+            raise
+        finally:
+            hold.settle(spend(ended.tokens, ended.usd, ended.estimated))
+            journal.add(ended)
+        await journal.commit()
+        billed, reserved = ended.tokens, plan.worst
+        too_many = billed.input + billed.output > reserved.input + reserved.output or billed.output > reserved.output
+        if self.is_metered and (too_many or (ended.usd or 0) > (plan.usd or 0) + 1e-9):
+            raise BudgetExceeded(
+                f'{model.name} billed {billed.input:,} tokens in and {billed.output:,} out for "{self.agent}", '
+                f"where it should have been at most {reserved.input:,} and {reserved.output:,}, so the budget "
+                "can't be kept. Its server ignores the output cap or adds to the prompt: check its profile and resume.",
+                "tokens",
+            )
+
+    async def _send(self, model: Model, plan: Plan) -> Reply:
+        journal = self.scope.journal
+        origin, chunks, size = journal.origin(self.step), 0, 0
+
+        def on_text(text: str) -> None:
+            nonlocal chunks, size
+            clock.reschedule(journal.loop.time() + model.timeout)
+            if text:
+                chunks, size = chunks + 1, size + len(text)
+                # We have no tokenizer, so cut only what is surely too long: by its chunks, or by sheer size.
+                if max(min(chunks, size / 2), size / 16) > (plan.cap or math.inf):
+                    raise _RanPastCap
+                journal.tell(Token(self.step, self.agent, encodable(text), at=time.time(), origin=origin))
+
+        try:
+            async with asyncio.timeout(model.timeout) as clock:
+                request = self.request(model, plan.cap)
+                with tracing.hooks.within(journal, self.step, request), gated():
+                    return await self.send(model, request, on_text)
+        except TimeoutError:
+            message = f"Nothing came for {model.timeout:g} seconds. Resume to try again, or raise the model's timeout."
+            raise ModelError(message, "timeout", retry=True, billed=True) from None
+        except _RanPastCap:
+            message = (
+                f"Its server ignored the output cap of {plan.cap:,} tokens, so we cut the reply. Check its profile."
+            )
+            if self.is_metered:
+                raise BudgetExceeded(f'"{self.agent}" got no answer from {model.name}. {message}', "tokens") from None
+            raise ModelError(message, "cut-off", billed=True) from None
+
+
+class _RanPastCap(Exception):
+    pass
