@@ -116,7 +116,7 @@ print(chat.run_sync("Go \\x1b[2J.", **run).output)
 
 def test_a_full_disk_makes_no_call_without_a_record_and_the_run_resumes(scripted_server):
     server = scripted_server(by_length)
-    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (55_000, 55_000))\n"
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (130_000, 130_000))\n"
 
     assert "free space" in finish(full + CHAT).stderr
     assert 0 < len(server.requests) == folkmoot.load("r", store="runs.db").usage.requests < 10
