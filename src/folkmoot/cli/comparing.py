@@ -1,4 +1,4 @@
-"""`compare`: whether a team is worth its cost, and under which speaker policy."""
+"""`compare`: whether a team is worth its cost, under which speaker policy, and whether a change made it better."""
 
 from __future__ import annotations
 
@@ -11,16 +11,19 @@ from typing import Any
 
 import click
 
+from folkmoot.agent.agent import Agent
 from folkmoot.chat.chat import Chat
 from folkmoot.cli import ENDED
+from folkmoot.cli.baselines import SINGLE, VOTE
+from folkmoot.cli.chance import Difference, differences
 from folkmoot.cli.driving import attempt
 from folkmoot.cli.options import budget_from, json_option, limit_options, model_option, store_option
 from folkmoot.cli.screen import Screen, counted, dollars, print_json, table, text
-from folkmoot.cli.trials import Row, Trial, comparison, contenders
+from folkmoot.cli.trials import Entrants, Row, Trial, as_written, baselines, comparison, under_policies
 from folkmoot.errors import ConfigError, suggest
 from folkmoot.run.options import Options
 from folkmoot.run.terminal import terminal_asker
-from folkmoot.teamfile import load_team
+from folkmoot.teamfile import Team, load_team
 from folkmoot.teamfile.document import spelling
 from folkmoot.teamfile.schema import POLICIES
 from folkmoot.teamfile.tasks import read_tasks
@@ -36,8 +39,15 @@ _USUAL = "round_robin,auto,nominate,supervisor"
     "--speakers",
     metavar="LIST",
     multiple=True,
-    default=[_USUAL],
     help=f"The policies, with commas. Default: {_USUAL.replace(',', ', ')}.",
+)
+@click.option("--against", metavar="OTHER_TEAM", help="Compare with another team, each under its own policy.")
+@click.option(
+    "--votes",
+    metavar="N",
+    type=click.IntRange(0, 99),
+    default=3,
+    help="How many answers the majority vote takes, or 0 to leave it out. Default: 3.",
 )
 @click.option("--exact", is_flag=True, help="Count an output as right only if it is the expected answer and no more.")
 @model_option
@@ -49,6 +59,8 @@ def compare(
     team: str,
     tasks_file: str,
     speakers: Sequence[str],
+    against: str | None,
+    votes: int,
     exact: bool,
     model: str | None,
     store: str,
@@ -56,19 +68,25 @@ def compare(
     as_json: bool,
     **limits: Any,
 ) -> None:
-    """Run a team under several speaker policies over a file of tasks, beside a single agent.
+    """Run a team over a file of tasks, under several speaker policies or against another team.
+
+    A single agent and a majority vote of its answers run beside it, as baselines.
 
     TASKS is a .txt file with a task on each line, or a .yaml, .json, .jsonl, .csv or .tsv file whose entries have a
     task and perhaps an expected answer. One budget, the team file's with the limits given here, covers the whole
     comparison.
     """
     tasks = read_tasks(tasks_file)
-    with redirect_stdout(sys.stderr):
-        loaded = load_team(team, model)
-    if not isinstance(loaded.runnable, Chat):
-        raise ConfigError(f"{team} is not a chat, so it has no speaker policy to compare. Give it several members.")
-    loaded.require_ready()
-    entrants = contenders(loaded.runnable, _policies(speakers))
+    loaded, subject = _load(team, model)
+    if against is None:
+        teams = _policies_of(subject, team, speakers)
+    elif speakers:
+        raise ConfigError("--against runs each team under its own speaker policy. Leave out --speakers.")
+    elif against == team:
+        raise ConfigError(f"--against names {team} again. Name another version of the team.")
+    else:
+        teams = {team: as_written(subject, team), against: as_written(_load(against, model)[1], against)}
+    entrants = teams | baselines(subject, votes, exact)
     rows, trials, progress = {policy: Row(policy) for policy in entrants}, list[Trial](), Screen(sys.stderr)
 
     def report(trial: Trial) -> None:
@@ -83,12 +101,17 @@ def compare(
     with redirect_stdout(sys.stderr):
         outcome = asyncio.run(attempt(job, options))
     result = outcome.result
+    pairs = [] if against is None else [(team, against)]
+    pairs += [(name, baseline) for name in teams for baseline in (SINGLE, VOTE) if baseline in entrants]
+    tested = differences({name: _marks(trials, name) for name in entrants}, pairs)
     if as_json:
         whole = {"run_id": result.run_id, "stop": result.stop, "usage": result.usage}
-        print_json(plain(whole | {"rows": list(rows.values()), "trials": trials}))
+        print_json(plain(whole | {"rows": list(rows.values()), "trials": trials, "differences": tested}))
     else:
         progress.print()
-        _print_rows(list(rows.values()))
+        _print_rows(list(rows.values()), "policy" if against is None else "team")
+        if tested:
+            _print_differences(tested)
         usage = result.usage
         total = f"{counted(usage.requests, 'call')}, {counted(usage.tokens, 'token')}, cost {dollars(usage.usd)}"
         Screen().print(text(f"In all: {total}.   run {result.run_id}", "dim"))
@@ -100,6 +123,24 @@ def compare(
     sys.exit(outcome.exit_code)
 
 
+def _load(reference: str, model: str | None) -> tuple[Team, Agent[Any] | Chat]:
+    with redirect_stdout(sys.stderr):
+        loaded = load_team(reference, model)
+    if not isinstance(loaded.runnable, Agent | Chat):
+        raise ConfigError(f"{reference} is not a chat or an agent, and only those can be compared.")
+    loaded.require_ready()
+    return loaded, loaded.runnable
+
+
+def _policies_of(team: Agent[Any] | Chat, reference: str, speakers: Sequence[str]) -> Entrants:
+    if not isinstance(team, Chat):
+        raise ConfigError(
+            f"{reference} is not a chat, so it has no speaker policy to compare. Give it several members, or name "
+            "another team with --against."
+        )
+    return under_policies(team, _policies(speakers or [_USUAL]))
+
+
 def _policies(given: Sequence[str]) -> list[str]:
     known = {spelling(policy): policy for policy in POLICIES}
     names = [name.strip() for name in ",".join(given).split(",")]
@@ -109,19 +150,39 @@ def _policies(given: Sequence[str]) -> list[str]:
     return [known[spelling(name)] for name in names]
 
 
-def _print_rows(rows: list[Row]) -> None:
+def _marks(trials: list[Trial], policy: str) -> dict[int, bool]:
+    return {trial.task: trial.correct for trial in trials if trial.policy == policy and trial.correct is not None}
+
+
+def _print_rows(rows: list[Row], heading: str) -> None:
     is_graded = any(row.graded for row in rows)
-    headers = ["tasks", "calls", "tokens", "cost", "turns", *["accuracy"] * is_graded]
-    listing = table("policy", *headers, numbers=len(headers))
+    headers = ["tasks", "calls", "tokens", "cost", "turns", *(["accuracy", "95% interval"] if is_graded else [])]
+    listing = table(heading, *headers, numbers=len(headers))
     listing.add_column("stop reasons")
     for row in rows:
         accuracy = f"{row.correct}/{row.graded} {row.correct / row.graded:4.0%}" if row.graded else "-"
+        spread = "{:.0%}-{:.0%}".format(*row.interval) if row.interval else "-"
         listing.add_row(
             row.policy,
             *(f"{number:,}" for number in (row.tasks, row.usage.requests, row.usage.tokens)),
             dollars(row.usage.usd),
             f"{row.turns:,}",
-            *[accuracy] * is_graded,
+            *([accuracy, spread] if is_graded else []),
             ", ".join(f"{reason} {times}" for reason, times in row.stops.most_common()),
         )
     Screen().print_block(listing)
+
+
+def _print_differences(tested: list[Difference]) -> None:
+    screen = Screen()
+    screen.print()
+    for one in tested:
+        if one.won == one.lost:
+            verdict = "no difference"
+        else:
+            lead = "ahead" if one.won > one.lost else "behind"
+            doubt = "but that could be chance" if one.could_be_chance else "by more than chance"
+            verdict = f"{lead}, {doubt} (p {'< 0.001' if one.p < 0.001 else f'= {one.p:.3f}'})"
+        score = f"won {one.won} and lost {one.lost} of {counted(one.tasks, 'task')}"
+        screen.print(text(f"{one.policy} against {one.against}: {score}; {verdict}."))
+    screen.print()

@@ -5,21 +5,22 @@ Trials go task by task, not policy by policy, so that a budget that runs out lea
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from folkmoot.agent.agent import Agent
 from folkmoot.agent.conversational import Conversational
-from folkmoot.agent.reading import find_word
 from folkmoot.chat.chat import Chat
 from folkmoot.chat.memory import Memory
-from folkmoot.chat.rules import Rule
-from folkmoot.errors import ConfigError, FolkmootError, ModelError
+from folkmoot.chat.rules import Rule, Speaker
+from folkmoot.cli.baselines import SINGLE, VOTE, MajorityVote, single_agent
+from folkmoot.cli.chance import interval
+from folkmoot.cli.grading import is_correct, is_unusable_reply
+from folkmoot.errors import ConfigError, FolkmootError
 from folkmoot.members.member import Human
 from folkmoot.result import Result
 from folkmoot.run.job import Job
@@ -27,10 +28,9 @@ from folkmoot.run.scope import Scope
 from folkmoot.speakers import as_speaker, manual
 from folkmoot.teamfile.tasks import Task
 from folkmoot.usage import Usage
-from folkmoot.values import as_text, fingerprint, plain
+from folkmoot.values import fingerprint, plain
 
-SINGLE = "single agent"
-_ONE_TRIAL_ONLY = ("bad-output", "cut-off", "empty", "overflow", "refused")  # any other fault would fail them all
+Entrants = dict[str, Conversational[Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +48,8 @@ class Trial:
 
 @dataclass(slots=True)
 class Row:
+    """The totals of one policy, team or baseline. `interval` is that of its accuracy."""
+
     policy: str
     tasks: int = 0
     turns: int = 0
@@ -55,26 +57,49 @@ class Row:
     stops: Counter[str] = field(default_factory=Counter)
     correct: int = 0
     graded: int = 0
+    interval: tuple[float, float] | None = None
 
     def add(self, trial: Trial) -> None:
+        """Count one more trial."""
         self.tasks += 1
         self.turns += trial.turns
         self.usage.add(trial.usage)
         self.stops[trial.stop] += 1
-        self.correct += bool(trial.correct)
-        self.graded += trial.correct is not None
+        if trial.correct is not None:
+            self.correct += trial.correct
+            self.graded += 1
+            self.interval = interval(self.correct, self.graded)
 
 
-def contenders(chat: Chat, policies: Sequence[str]) -> dict[str, Conversational[Any]]:
-    if any(isinstance(member, Human) for member in chat.members.values()) or manual in map(as_speaker, policies):
+def under_policies(chat: Chat, policies: Sequence[str]) -> Entrants:
+    """A copy of the chat for each speaker policy."""
+    entrants: Entrants = {}
+    for policy in policies:
+        speaker = as_speaker(policy)
+        is_its_own = type(chat.speaker) is type(speaker)  # and so may have the team's own model
+        entrants[policy] = _variant(chat, policy, chat.speaker if is_its_own else speaker)
+    return entrants
+
+
+def as_written(team: Agent[Any] | Chat, name: str) -> Conversational[Any]:
+    """The team under its own policy."""
+    return _variant(team, name, team.speaker) if isinstance(team, Chat) else team
+
+
+def baselines(team: Agent[Any] | Chat, votes: int, exact: bool) -> Entrants:
+    """A single agent, unless the team is one, and a vote among that agent's answers."""
+    alone = single_agent(team) if isinstance(team, Chat) else team
+    entrants: Entrants = {} if alone is team else {SINGLE: alone}
+    if votes:
+        entrants[VOTE] = MajorityVote(alone, votes, bare=exact)
+    return entrants
+
+
+def _variant(chat: Chat, name: str, speaker: Speaker) -> Chat:
+    if speaker is manual or any(isinstance(member, Human) for member in chat.members.values()):
         raise ConfigError("A comparison runs unattended, so it takes no human member, nor the manual policy.")
-    return {**{policy: _under(chat, policy) for policy in policies}, SINGLE: _alone(chat)}
-
-
-def _under(chat: Chat, policy: str) -> Chat:
-    variant, speaker = copy(chat), as_speaker(policy)
-    variant.name = policy
-    variant.speaker = chat.speaker if type(chat.speaker) is type(speaker) else speaker  # with the team's model for it
+    variant = copy(chat)
+    variant.name, variant.speaker = name, speaker
     # Without its name, or what one trial remembered would help the next.
     variant.memory = chat.memory and Memory(chat.memory.facts, writers=chat.memory.writers)
     swapped: dict[object, Rule | None] = {chat.speaker: variant.speaker, chat.memory: variant.memory}
@@ -83,78 +108,38 @@ def _under(chat: Chat, policy: str) -> Chat:
     return variant
 
 
-def _alone(chat: Chat) -> Agent[Any]:
-    """One agent that is told all that the team is, and has all of its tools."""
-    agents = list(_agents_of(chat))
-    if not agents:
-        raise ConfigError(f'"{chat.name}" has no agent, so there is nothing to compare.')
-    answerer = next((agent for agent in agents if agent.name == chat.answer_by), None)
-    notes = ["Do the whole task yourself, and reply with the final answer. A team would share it like this:"]
-    notes += [f"- {agent.name}: {agent.instructions}" for agent in agents]
-    notes += [f"Keep in mind: {fact}" for fact in (chat.memory.facts if chat.memory else ())]
-    tools = {getattr(tool, "name", id(tool)): tool for agent in agents for tool in agent.tools}
-    return Agent(
-        SINGLE,
-        (answerer or agents[0]).model,
-        instructions="\n".join(notes),
-        tools=list(tools.values()),
-        output=(answerer or agents[-1]).output,
-    )
-
-
-def _agents_of(chat: Chat) -> Iterator[Agent[Any]]:
-    for member in chat.members.values():
-        if isinstance(member, Chat):
-            yield from _agents_of(member)
-        elif isinstance(member, Agent):
-            yield member
-
-
-def comparison(
-    name: str, entrants: dict[str, Conversational[Any]], tasks: list[Task], exact: bool, report: Callable[[Trial], None]
-) -> Job:
+def comparison(name: str, entrants: Entrants, tasks: list[Task], exact: bool, report: Callable[[Trial], None]) -> Job:
+    """The run that gives every task to every entrant, and reports each trial as it ends."""
     for entrant in entrants.values():
         entrant.check(images=False)
 
     def note(policy: str, number: int, result: Result[Any], *, counts: bool) -> None:
         expected = tasks[number - 1].expected
         correct = is_correct(result.output, expected, exact) if expected and counts else None
-        members = getattr(entrants[policy], "members", [SINGLE])
-        turns = sum(message.speaker in members for message in result.messages[1:])
+        entrant = entrants[policy]
+        turns = sum(not isinstance(entrant, Chat) or said.speaker in entrant.members for said in result.messages[1:])
         report(Trial(policy, number, result.stop.reason, turns, result.usage, plain(result.output), correct))
 
+    async def hold_trial(policy: str, number: int, scope: Scope) -> None:
+        try:
+            note(policy, number, await entrants[policy].run(tasks[number - 1].text), counts=True)
+        except FolkmootError as error:
+            is_its_own = is_unusable_reply(error)
+            if hasattr(error, "result") and (is_its_own or error.result.usage.requests):
+                note(policy, number, error.result, counts=is_its_own)
+            if not is_its_own:
+                raise
+
+    # The vote has steps of its own and no part in the fingerprint, so a comparison resumes with or without it.
+    others = [policy for policy in entrants if policy != VOTE]
+
     async def body(scope: Scope, result: Result[Any]) -> None:
-        for number, task in enumerate(tasks, 1):
-            for policy, entrant in entrants.items():
-                try:
-                    note(policy, number, await entrant.run(task.text), counts=True)
-                except FolkmootError as error:
-                    is_its_own = isinstance(error, ModelError) and error.code in _ONE_TRIAL_ONLY
-                    if hasattr(error, "result") and (is_its_own or error.result.usage.requests):
-                        note(policy, number, error.result, counts=is_its_own)
-                    if not is_its_own:
-                        raise
+        for number in range(1, len(tasks) + 1):
+            for policy in others:
+                await hold_trial(policy, number, scope)
+            if VOTE in entrants:
+                await scope.labelled(f"vote{number}").enter(partial(hold_trial, VOTE, number))
 
     models = [model for entrant in entrants.values() for model in entrant.models]
-    mark = fingerprint(list(entrants), [task.text for task in tasks])
+    mark = fingerprint(others, [task.text for task in tasks])
     return Job(name, "comparison", mark, body, f"compare {', '.join(entrants)}", models=models)
-
-
-def is_correct(output: Any, expected: str, exact: bool) -> bool:
-    """Whether the output, or a field of a typed one, is the answer or else holds it as a whole word or number."""
-    if isinstance(output := plain(output), dict | list):
-        parts = output.values() if isinstance(output, dict) else output
-        return any(is_correct(part, expected, exact) for part in parts)
-    given, wanted = _normal(as_text(output)), _normal(expected)
-    if exact:
-        return given == wanted
-    return any(
-        not re.search(r"\d[.,]$|(?<!\w)-$", given[max(start - 2, 0) : start] if wanted[:1].isdigit() else "")
-        and not re.match(r"\d[.,]\d", given[end - 1 : end + 2])
-        for start, end in find_word(given, wanted)
-    )
-
-
-def _normal(text: str) -> str:
-    folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    return folded.rstrip(".。") or folded
