@@ -68,7 +68,14 @@ def test_the_solvers_are_compared_on_the_puzzles(run, scripted_server):
 
     scripted_server(reply)
     rows = run("compare", "solvers.yaml", "puzzles.yaml")["rows"]
-    assert [row["policy"] for row in rows] == ["round_robin", "auto", "nominate", "supervisor", "single agent"]
+    assert [row["policy"] for row in rows] == [
+        "round_robin",
+        "auto",
+        "nominate",
+        "supervisor",
+        "single agent",
+        "majority vote",
+    ]
     assert {(row["correct"], row["graded"]) for row in rows} == {(1, 3)}
 
 
