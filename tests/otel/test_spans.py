@@ -237,3 +237,10 @@ assert not [name for name in sys.modules if name.startswith("opentelemetry")]
 """
     without_logfire = os.environ | {"PYDANTIC_DISABLE_PLUGINS": "__all__"}  # its pydantic plugin imports OpenTelemetry
     subprocess.run([sys.executable, "-c", program], env=without_logfire, check=True)
+
+
+def test_every_span_has_the_runs_labels(spans):
+    Chat([agent("a", "Hi.")], max_turns=1).run_sync("Go.", labels={"customer": "7"})
+
+    assert len(spans()) > 2
+    assert {span.attributes["folkmoot.label.customer"] for span in spans()} == {"7"}

@@ -29,6 +29,8 @@ _COMMANDS = {
     "runs": ("history", "List stored runs."),
     "show": ("history", "Print or export a run's transcript and costs."),
     "cancel": ("history", "Stop a run that another process is running."),
+    "spend": ("bills", "Add up what runs have cost, by day, agent, model or label."),
+    "delete": ("upkeep", "Delete runs and all their text, by id, conversation or label."),
     "prune": ("history", "Delete old runs."),
     "migrate": ("upkeep", "Bring a store to this release's format."),
     "check": ("checking", "Validate a team and draw its transitions."),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-import re
 import sys
-from datetime import datetime, timedelta
+from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
 
 import click
 
+from folkmoot.cli.filters import label_option, read_age, since_option
 from folkmoot.cli.options import DEFAULT_STORE, json_option, shown_store, store_option
 from folkmoot.cli.screen import Screen, counted, dollars, one_line, print_json, table, text
 from folkmoot.cli.summary import STATUS_STYLES, print_next_step, print_summary
@@ -18,33 +19,41 @@ from folkmoot.errors import ConfigError
 from folkmoot.events import RunStarted
 from folkmoot.journal.log import Log
 from folkmoot.messages import printable
-from folkmoot.run.manage import as_listed, cancel_run, on_store, prune_runs, read_run
-from folkmoot.store import RunInfo, Store
+from folkmoot.run.labels import check_labels
+from folkmoot.run.manage import cancel_run, on_store, prune_runs, read_run
+from folkmoot.run.reports import STATUSES, Since, summaries, timestamp
+from folkmoot.store import RunFilter
 
-_LISTED = ("id", "name", "task", "status", "created", "updated", "requests", "tokens", "usd")
 _FORMATS = {".md": "markdown", ".markdown": "markdown", ".json": "json", ".html": "html", ".htm": "html"}
-_UNITS = ("seconds", "minutes", "hours", "days", "weeks")
 
 
 @click.command()
 @click.argument("search", default="")
 @click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", default=20, help="List at most N. Default: 20.")
+@label_option("List only runs with this label.")
+@click.option(
+    "--status",
+    type=click.Choice(STATUSES, case_sensitive=False),
+    metavar="STATUS",
+    help="List only runs with this status, such as waiting.",
+)
+@since_option("List only runs that began since then")
 @store_option
 @json_option
-def runs(search: str, limit: int, store: str, as_json: bool) -> None:
-    """List stored runs, newest first. SEARCH keeps those with that text in their id, name, status or task."""
-
-    async def read(opened: Store) -> list[RunInfo]:
-        return [await as_listed(opened, run) for run in await opened.runs(search=search, limit=limit)]
-
+def runs(
+    search: str, limit: int, labels: dict[str, str], status: str | None, since: Since | None, store: str, as_json: bool
+) -> None:
+    """List stored runs, newest first. SEARCH keeps those with all of its words in their id, name, status or task."""
+    check_labels(labels)
+    where = RunFilter(search=search, labels=labels, started_since=None if since is None else timestamp(since))
     is_unused = store == DEFAULT_STORE and not Path(store).exists()
-    found = [] if is_unused else on_store(store, read)
+    found = [] if is_unused else on_store(store, lambda opened: summaries(opened, where, status=status, limit=limit))
     if as_json:
-        print_json([{name: getattr(run, name) for name in _LISTED} for run in found])
+        print_json([asdict(run) for run in found])
         return
     screen = Screen()
     if not found:
-        screen.print(text(f"No runs {'match ' if search else ''}in {shown_store(store)}."))
+        screen.print(text(f"No runs {'match ' if status or where != RunFilter() else ''}in {shown_store(store)}."))
         return
     listing = table("run", "status", "started", "calls", "tokens", "cost", numbers=3)
     rows = [
@@ -133,10 +142,8 @@ def cancel(run_id: str, store: str) -> None:
 @store_option
 def prune(older_than: str, unfinished: bool, store: str) -> None:
     """Delete runs that ended at least AGE ago. A run that is running is never deleted."""
-    given = re.fullmatch(r"(\d{1,7}(?:\.\d+)?) ?([a-z]+)", older_than.strip().lower())
-    unit = given and next((unit for unit in _UNITS if unit.startswith(given[2])), None)
-    if not (given and unit):
+    age = read_age(older_than)
+    if age is None:
         raise ConfigError(f'"{older_than}" is not an age. Write a number and s, m, h, d or w, as in 30d.')
-    age = timedelta(**{unit: float(given[1])})
     pruned = on_store(store, lambda opened: prune_runs(opened, age, unfinished=unfinished))
     click.echo(f"Deleted {counted(len(pruned), 'run')}.")

@@ -118,6 +118,7 @@ class RunSpans:
     def _start(self, step: str, name: str, values: attributes.Attributes, kind: SpanKind = SpanKind.INTERNAL) -> Span:
         parent = trace.set_span_in_context(self._span_of(parent_of(step))) if step else None
         where = {"gen_ai.conversation.id": self._journal.info.id, "folkmoot.step": step}
+        where |= {f"folkmoot.label.{label}": value for label, value in self._journal.info.tags.labels.items()}
         return self._tracer.start_span(name, parent, kind, {**values, **where})
 
     def _end(self, step: str) -> None:

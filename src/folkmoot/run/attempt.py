@@ -32,7 +32,7 @@ async def run_alone(job: Job, options: Options) -> Result[Any]:
         if options.answers and not (options.run_id and await store.find(options.run_id)):
             raise ConfigError("answers= needs the store and run_id of the run that is waiting for them.")
         run_id = options.run_id or new_run_id()
-        info = await lease.acquire(store, run_id, job.label or job.name, job.title, options.attempt)
+        info = await lease.acquire(store, run_id, job.label or job.name, job.title, options.attempt, options.tags())
         return await _Attempt(job, options, Journal(store, info, options.on_stored)).make()
 
 
@@ -81,6 +81,9 @@ class _Attempt:
         journal = self.journal
         started_before, ended_before, known = journal.find(RunStarted, ""), journal.ended, len(journal.events)
         started, run = self._opening(started_before), Run(journal, self.options)
+        labels = self.options.labels or {}
+        if not labels.items() <= journal.info.tags.labels.items():
+            journal.info = await journal.store.add_labels(journal.info, labels)
         renewal = asyncio.create_task(self._keep_lease())
         failure: BaseException | None = None
         try:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from folkmoot import loops
 from folkmoot.errors import ConfigError, StoreError, suggest
-from folkmoot.events import Event, Forked, Notice
+from folkmoot.events import Event, Forked, Notice, RunStarted
 from folkmoot.journal.codec import Codec, blobs_in
 from folkmoot.journal.log import Log
 from folkmoot.messages import printable
@@ -19,7 +19,7 @@ from folkmoot.result import UNFINISHED, Result
 from folkmoot.run import lease
 from folkmoot.run.forks import entries_to_copy, repeated_effects
 from folkmoot.run.options import check_run_id, new_run_id
-from folkmoot.store import RunInfo, Store, StoreSpec, open_store
+from folkmoot.store import RunInfo, Store, StoreSpec, Tags, bills, open_store
 from folkmoot.usage import Usage
 
 T = TypeVar("T")
@@ -47,8 +47,13 @@ def recounted(info: RunInfo, log: Log) -> RunInfo:
 
 
 async def as_listed(store: Store, info: RunInfo) -> RunInfo:
-    if (info := lease.as_seen(info)).status != "crashed":
+    """`info` as a listing shows it: if it crashed, with that status and with all that it had spent."""
+    info = lease.as_seen(info)
+    if info.status != "crashed":
         return info
+    if await store.is_migrated():
+        usage = await bills.total_of(store, info.key)
+        return replace(info, requests=usage.requests, tokens=usage.tokens, usd=usage.usd)
     log = Log(store, info)
     try:
         await log.refresh()
@@ -65,7 +70,9 @@ async def fork_run(
     rows = (await store.read(log.info))[: entries_to_copy(log, at, before)]
     turn = sum(1 for said in log.said() if said.turn and said.seq <= len(rows))
     blobs = {digest: await store.blob(log.info, digest) for row in rows for digest in blobs_in(row)}
-    if not (copy := await lease.create(store, new_id, log.info.name, log.info.task)):
+    tags = Tags(labels=log.info.tags.labels, caller=log.info.tags.caller, forked_from=run_id)
+    copy = await lease.create(store, new_id, log.info.name, _whole_task(log), tags=tags)
+    if not copy:
         raise ConfigError(f'There is already a run "{new_id}". Choose another id for the fork.')
     own: list[Event] = [Forked("", run_id, turn)]
     if effects := repeated_effects(log, len(rows)):
@@ -78,6 +85,12 @@ async def fork_run(
     await store.append(copy, rows, blobs)
     await store.update(copy, "ready", Usage(), 0)
     return new_id
+
+
+def _whole_task(log: Log) -> str:
+    started = log.find(RunStarted, "")
+    task = (started.input or {}).get("task") if started else None
+    return str(task["text"]) if task else log.info.task
 
 
 async def prune_runs(store: Store, older_than: timedelta, *, unfinished: bool = False) -> list[str]:

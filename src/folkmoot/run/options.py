@@ -16,7 +16,8 @@ from folkmoot.errors import ConfigError, suggest
 from folkmoot.journal.writer import Journal, Listener
 from folkmoot.messages import Message
 from folkmoot.result import Question
-from folkmoot.store import StoreSpec
+from folkmoot.run.labels import check_labels
+from folkmoot.store import StoreSpec, Tags
 
 OnChange = Literal["stop", "continue"]
 Asker = Callable[[Question], Awaitable[str | None]]
@@ -30,6 +31,7 @@ class ResumeOptions(TypedDict, total=False):
     deps: Any
     answers: Mapping[str, str | bool] | None
     on_change: OnChange | None
+    labels: Mapping[str, str] | None
 
 
 class RunOptions(ResumeOptions, total=False):
@@ -50,16 +52,24 @@ class Options:
     answers: Mapping[str, str | bool] | None = None
     _: KW_ONLY
     on_change: OnChange | None = None  # None is "stop", or for a nested run whatever holds around it
+    labels: Mapping[str, str] | None = None
 
     listener: Listener | None = None  # called with every event; replies are streamed when there is one
     on_stored: Callable[[Journal], None] | None = None  # called once this attempt has stored something new
     ask: Asker | None = None  # gets an answer on the spot, or None to pause
     source: dict[str, Any] | None = None  # how to load the job again
     attempt: int = 0  # a worker's later attempt takes the run even from a live earlier one
+    caller: str | None = None  # the id of the server's caller who owns a new run
+    batch_id: str | None = None
+
+    def tags(self) -> Tags:
+        """What a new run is filed under."""
+        return Tags(labels=dict(self.labels or {}), caller=self.caller, batch_id=self.batch_id)
 
     def check(self) -> None:
         """Refuse a value that no run could use."""
         check_budget(self.budget)
+        check_labels(self.labels)
         if self.run_id is not None:
             check_run_id(self.run_id)
         if self.on_change is not None:

@@ -126,6 +126,8 @@ class _Performance:
             scope.notice(
                 "joined", f'"{job.name}" runs inside another run, so it uses that store and run id, not its own.'
             )
+        if scope.step and not (options.labels or {}).items() <= journal.info.tags.labels.items():
+            scope.notice("joined", f'"{job.name}" runs inside another run, so it has that run\'s labels, not its own.')
         if options.answers:
             scope.run.answers.give(options.answers)
         return account

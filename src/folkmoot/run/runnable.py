@@ -49,6 +49,7 @@ class Runnable(ABC, Generic[In, Out]):
             answers: Each pending question's id, with its answer.
             on_change: What to do if instructions, tools, output types, models or members differ from those that were
                 recorded: "stop", the default here, or "continue", which keeps all that was recorded.
+            labels: Text by name, such as `{"customer": "7"}`, to list, bill and delete runs by.
 
         Raises:
             BudgetExceeded: The next call doesn't fit the budget.
@@ -76,6 +77,7 @@ class Runnable(ABC, Generic[In, Out]):
             budget: Limits that replace the stored ones. They count what the run has already used.
             on_change: "continue", the default here, applies changed instructions, tools, output types, models and
                 members from the first new call. "stop" raises `ReplayMismatch` instead.
+            labels: More labels, or new values for some. It keeps the rest.
         """
         return self._resume(run_id, _options(options, ResumeOptions.__annotations__))
 

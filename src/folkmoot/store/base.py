@@ -262,6 +262,9 @@ class Store(ABC):
         """Remove a run, unless someone has claimed it since `run` was read."""
         return await self.transact(self.fenced(run), *removal(run)) is not None
 
+    async def scrub(self) -> None:  # noqa: B027
+        """Wipe what has been deleted from the store's files, where they are ours to wipe."""
+
     async def load(self, key: str) -> tuple[int, str | None]:
         """A record that outlives runs, such as a memory or an actor's state, and its version: 0 if there is none."""
         rows = await self.select("SELECT version, value FROM records WHERE key = ?", key)

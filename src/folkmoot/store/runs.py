@@ -73,6 +73,7 @@ class RunFilter:
     labels: Mapping[str, str] = field(default_factory=dict, hash=False)
     statuses: Sequence[str] = ()
     started_since: float | None = None
+    run_id: str | None = None
     conversation_id: str | None = None
     caller: str | None = None
     batch_id: str | None = None
@@ -87,6 +88,8 @@ class RunFilter:
             tests.append(test)
             params.extend(values)
 
+        if self.run_id is not None:
+            require("runs.id = ?", self.run_id)
         for column in ("conversation_id", "caller", "batch_id"):
             value = getattr(self, column)
             if value is not None:

@@ -10,6 +10,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -66,6 +67,24 @@ class SQLiteStore(Store):
 
     async def _transact(self, statements: Sequence[Statement], write: bool) -> list[Any] | None:
         return await self._patiently(lambda: self._run(as_script(statements), write))
+
+    async def scrub(self) -> None:
+        if self.path:
+            await asyncio.to_thread(self._rewrite, self.path)
+
+    def _rewrite(self, path: Path) -> None:
+        """Only a rewrite is sure: even with `secure_delete`, a page that was split keeps stale copies of its rows."""
+        try:
+            with closing(sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS, isolation_level=None)) as db:
+                db.execute("VACUUM")
+                is_busy, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                if is_busy:
+                    raise sqlite3.OperationalError("another program is reading it")
+        except sqlite3.Error as error:
+            raise StoreError(
+                f"The runs are deleted, but their text may remain in the unused space of {self}: {error}. "
+                "Run the same delete again to wipe it."
+            ) from error
 
     def _connect(self) -> None:
         if self._db:

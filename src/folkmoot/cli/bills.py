@@ -1,0 +1,87 @@
+"""`spend`: what stored runs have used, as a table, JSON or CSV."""
+
+from __future__ import annotations
+
+import csv
+import sys
+from typing import Any
+
+import click
+
+from folkmoot.cli.filters import label_option, since_option
+from folkmoot.cli.options import json_option, shown_store, store_option
+from folkmoot.cli.screen import Screen, dollars, print_json, table, text
+from folkmoot.cli.spreadsheets import as_cell
+from folkmoot.run import reports
+from folkmoot.usage import Usage
+
+_FIELDS = (
+    "requests",
+    "tokens",
+    "usd",
+    "input_tokens",
+    "output_tokens",
+    "cached_tokens",
+    "reasoning_tokens",
+    "tool_calls",
+    "estimated",
+)
+
+
+@click.command()
+@click.option(
+    "--by",
+    "groupings",
+    metavar="NAME",
+    multiple=True,
+    help="Group by day, agent, model, team or a label's name. Repeat it, or use commas, for several. Default: day.",
+)
+@label_option("Count only runs with this label.")
+@since_option("Count only calls made since then")
+@store_option
+@json_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+def spend(
+    groupings: tuple[str, ...],
+    labels: dict[str, str],
+    since: reports.Since | None,
+    store: str,
+    as_json: bool,
+    as_csv: bool,
+) -> None:
+    """Add up what stored runs have used. Days are in UTC."""
+    if as_json and as_csv:
+        raise click.UsageError("Give --json or --csv, not both.")
+    by = [name.strip() for given in groupings for name in given.split(",")] or ["day"]
+    groups = reports.spend(store=store, by=by, labels=labels, since=since)
+    if as_json:
+        print_json([{"by": dict(zip(by, group, strict=True)), **_amounts(usage)} for group, usage in groups.items()])
+    elif as_csv:
+        rows: list[list[Any]] = [[*group, *_amounts(usage).values()] for group, usage in groups.items()]
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerows([as_cell(value) for value in row] for row in [[*by, *_FIELDS], *rows])
+    elif groups:
+        _print_table(by, groups)
+    else:
+        Screen().print(text(f"No spend {'matches ' if labels or since else ''}in {shown_store(store)}."))
+
+
+def _amounts(usage: Usage) -> dict[str, Any]:
+    return {name: getattr(usage, name) for name in _FIELDS}
+
+
+def _print_table(by: list[str], groups: dict[reports.Group, Usage]) -> None:
+    def figures(usage: Usage) -> list[str]:
+        cost = f"~{dollars(usage.usd)}" if usage.estimated and usage.usd is not None else dollars(usage.usd)
+        return [f"{usage.requests:,}", f"{usage.tool_calls:,}", f"{usage.tokens:,}", cost]
+
+    screen, total = Screen(), Usage()
+    listing = table(*by, "calls", "tools", "tokens", "cost", numbers=4)
+    for group, usage in groups.items():
+        listing.add_row(*(text(part or "(none)") for part in group), *map(text, figures(usage)))
+        total.add(usage)
+    if len(groups) > 1:
+        listing.add_row(*(text(cell, "bold") for cell in ["total", *[""] * (len(by) - 1), *figures(total)]))
+    screen.print_block(listing)
+    if total.estimated:
+        screen.print(text("~ includes calls at their worst case: in flight, lost, or given no usage.", "dim"))
