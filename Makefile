@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test lint bench versions compare-autogen
+.PHONY: demo test lint bench trial versions compare-autogen
 
 # A real chat on the local model, with no key.
 demo: .venv/.local
@@ -23,6 +23,10 @@ lint: .venv/.dev
 # Rewrites docs/benchmarks.md. make bench ONLY=turns REPEATS=1 rewrites one section, quickly.
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ONLY) $(if $(REPEATS),--repeats $(REPEATS))
+
+# Every pattern on a real model. Rewrites that model's table in docs/real-models.md, and carries on if it was stopped.
+trial: .venv/.dev
+	$(BIN)/python -m benchmarks.trial $(if $(MODEL),--model "$(MODEL)") $(ARGS)
 
 # The base install at its lowest declared versions, then on the Python that NEWEST names.
 versions: .venv/.dev
