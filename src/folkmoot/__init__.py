@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     )
     from folkmoot.graph import END as END, Graph as Graph
     from folkmoot.mcp import MCP as MCP
-    from folkmoot.members.member import Human as Human
+    from folkmoot.members.human import Human as Human
     from folkmoot.messages import Image as Image, Message as Message
     from folkmoot.models import Model as Model
     from folkmoot.otel import instrument as instrument
@@ -55,7 +55,7 @@ _HOMES = {
     "deep": ["DeepAgent"],
     "graph": ["END", "Graph"],
     "agent.agent": ["Agent"],
-    "members.member": ["Human"],
+    "members.human": ["Human"],
     "agent.tools": ["tool"],
     "budget": ["Budget"],
     "chat.chat": ["Chat"],

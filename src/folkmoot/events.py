@@ -91,7 +91,11 @@ class TurnStarted(Event):
 
 @dataclass(slots=True)
 class Said(Event):
-    """A message entered a transcript. `turn` counts members' turns, and is 0 for the task and a supervisor's words."""
+    """A message entered a transcript. `turn` counts members' turns, and is 0 for the task and a supervisor's words.
+
+    It has what the chat made of the turn, which a replay goes by: the `vote` that was counted, the `nominee` whom it
+    named or handed off to, and any `stop_words` that a typed reply had beside its JSON.
+    """
 
     kind = "said"
     speaker: str
@@ -99,6 +103,9 @@ class Said(Event):
     turn: int = 0
     data: Any = None
     images: tuple[Image, ...] = ()
+    vote: str | None = None  # "agree", "object", "propose" or "abstain"
+    nominee: str | None = None
+    stop_words: tuple[str, ...] = ()
 
     @property
     def message(self) -> Message:

@@ -23,11 +23,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 from urllib.parse import unquote, urlsplit
 
-from folkmoot.agent.tools import Tool, Toolset, ToolsetFailed
 from folkmoot.errors import ConfigError, needs_extra, suggest
+from folkmoot.members.tool import Tool, Toolset, ToolsetFailed
 from folkmoot.messages import Image
 from folkmoot.models.providers.remote import require_package, ssl_context
 from folkmoot.models.settings import check_headers, require_type, secrets_in
+from folkmoot.prompts import mcp as wording
 from folkmoot.run.scope import Scope
 
 if TYPE_CHECKING:
@@ -40,7 +41,20 @@ _LAUNCHERS = r"python|(node|npx|bunx?|deno|uvx?|pipx)\b"  # whose first argument
 
 
 class MCP(Toolset):
-    """An MCP server: a `command` to start and talk to over stdio, or the `url` of one that speaks streamable HTTP."""
+    """An MCP server, to put in an agent's `tools`.
+
+    Args:
+        command: A program to start and talk to over stdio.
+        url: Instead, that of a server that speaks streamable HTTP.
+        env: More environment variables for `command`.
+        cwd: The folder that `command` runs in.
+        headers: Sent with each request to `url`.
+        only: The names of the tools to offer. By default, all.
+        prefix: Put in front of each tool's name.
+        timeout: In seconds, for each request.
+        retry_safe: Whether a call that a crash cut off may be made again.
+        needs_approval: Whether a person is asked before each call.
+    """
 
     def __init__(
         self,
@@ -73,10 +87,11 @@ class MCP(Toolset):
         self.env, self.cwd, self.headers = dict(env or {}), cwd, dict(headers or {})
         self.only, self.prefix, self.timeout = only, prefix, timeout
         self.retry_safe, self.needs_approval = retry_safe, needs_approval
+        self.name = self._safe_name()
+        self.setup = {"only": only and list(only), "prefix": prefix}
         check_headers(self.headers, self.name)
 
-    @property
-    def name(self) -> str:
+    def _safe_name(self) -> str:
         """Enough to tell the server by. The rest of a command or URL may hold a key."""
         if self.url:
             return urlsplit(self.url).netloc.rpartition("@")[2]
@@ -101,7 +116,7 @@ class MCP(Toolset):
         async def listed(scope: Scope) -> list[dict[str, Any]]:
             return (await self._connection(scope)).listed
 
-        return [_ServerTool(self, **one) for one in await scope.child("mcp").recorded("MCP tools", "", listed)]
+        return [_ServerTool(self, **one) for one in await scope.recorded("MCP tools", "", listed)]
 
     async def _connection(self, scope: Scope) -> _Connection:
         scope.journal.hide(form for secret in self._secrets() for form in (secret, unquote(secret)))
@@ -163,11 +178,11 @@ def _part(block: ContentBlock) -> str | Image:
     held = block.resource if block.type == "resource" else block
     if hasattr(held, "text"):
         return str(held.text)
-    kind = getattr(held, "mime_type", None) or "binary data"
+    kind = getattr(held, "mime_type", None) or wording.BINARY
     try:
         return Image.from_bytes(base64.b64decode(getattr(held, "data", None) or getattr(held, "blob", "")), kind)
     except ValueError:
-        return f"[The tool also gave {kind}, which can't be shown.]"
+        return wording.NOT_SHOWN.format(kind=kind)
 
 
 class _Connection:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from folkmoot.errors import ConfigError
+from folkmoot.prompts import cuts
 
 USER = "user"
 MAX_IMAGE_BYTES = 20_000_000
@@ -64,12 +65,12 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def clip(text: str, limit: int) -> str:
-    """Shorten `text` to about `limit` UTF-8 bytes, keeping both ends and saying what went."""
+def clip(text: str, limit: int, gap: str | None = None) -> str:
+    """Shorten `text` to about `limit` UTF-8 bytes, keeping both ends and saying in the `gap` what went."""
     data = text.encode()
     if len(data) <= limit:
         return text
-    notice = f"\n[... cut from {len(data):,} bytes ...]\n"
+    notice = (gap or cuts.GAP).format(size=len(data))
     kept = max(limit - len(notice), 0)
     tail = kept // 4
     return data[: kept - tail].decode(errors="ignore") + notice + data[len(data) - tail :].decode(errors="ignore")

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from random import choice
+from random import choice as any_of
 from typing import Any
 
-from folkmoot.chat.floor import Floor
-from folkmoot.chat.names import fold
-from folkmoot.chat.rules import Pick, Speaker
-from folkmoot.chat.selector import Auto, Handoff, Nominate
+from folkmoot.chat.handoff import Handoff
+from folkmoot.chat.rules import Speaker
+from folkmoot.chat.selector import Auto, Nominate
+from folkmoot.chat.state import ChatState, Pick
 from folkmoot.chat.supervisor import Supervisor
 from folkmoot.chat.transitions import member_name
 from folkmoot.errors import ConfigError, RunFailed, quoted, suggest
+from folkmoot.events import Recorded
 from folkmoot.gates.question import ask
+from folkmoot.members.labels import fold
 from folkmoot.models.base import Model, as_model
 from folkmoot.result import Question, Stop
 from folkmoot.run.scope import Scope
@@ -26,18 +28,18 @@ __all__ = ["auto", "handoff", "manual", "nominate", "random", "round_robin", "su
 class _RoundRobin(Speaker):
     opens_in_order = True
 
-    async def choose(self, floor: Floor, scope: Scope, candidates: list[str]) -> list[Pick]:
-        return [Pick(floor.next_in_order(candidates), "in order")]
+    async def choose(self, state: ChatState, scope: Scope, candidates: list[str]) -> list[Pick]:
+        return [Pick(state.next_in_order(candidates), "in order")]
 
 
 class _Random(Speaker):
-    async def choose(self, floor: Floor, scope: Scope, candidates: list[str]) -> list[Pick]:
-        return [Pick(choice(candidates), "at random")]
+    async def choose(self, state: ChatState, scope: Scope, candidates: list[str]) -> list[Pick]:
+        return [Pick(any_of(candidates), "at random")]
 
 
 class _Manual(Speaker):
-    async def choose(self, floor: Floor, scope: Scope, candidates: list[str]) -> list[Pick]:
-        question = Question(scope.step, "speaker", floor.chat.name, "Who speaks next?", tuple(candidates))
+    async def choose(self, state: ChatState, scope: Scope, candidates: list[str]) -> list[Pick]:
+        question = Question(scope.step, "speaker", state.group.name, "Who speaks next?", tuple(candidates))
         return [Pick(await ask(scope, question), "chosen by a person")]
 
 
@@ -51,15 +53,20 @@ class _Function(Speaker):
         if self._arity not in (1, 2):
             raise ConfigError(f"As a speaker, {self._name} must take (messages) or (messages, candidates).")
 
-    async def choose(self, floor: Floor, scope: Scope, candidates: list[str]) -> list[Pick] | Stop:
+    async def choose(self, state: ChatState, scope: Scope, candidates: list[str]) -> list[Pick] | Stop:
         async def compute(scope: Scope) -> str | None:
-            chosen = await scope.call(self._function, *[list(floor.messages), list(candidates)][: self._arity])
-            name = None if chosen is None else member_name(chosen, floor.chat.members, f"The speaker {self._name}")
+            chosen = await scope.call(self._function, *[list(state.messages), list(candidates)][: self._arity])
+            name = None if chosen is None else member_name(chosen, state.group.members, f"The speaker {self._name}")
             if name is not None and name not in candidates:
                 raise RunFailed(f'{self._name} chose "{name}", but the transitions allow only {quoted(candidates)}.')
             return name
 
-        name = await scope.child().recorded("speaker", fingerprint(candidates), compute)
+        choice, given = scope.child(), fingerprint(candidates)
+        earlier = scope.journal.find(Recorded, choice.step)
+        if earlier and earlier.fingerprint != given:
+            scope.run.changed(choice.step, f"the choice of {self._name}", "candidates")
+            choice = scope.labelled(f"among{given}")
+        name = await choice.recorded("speaker", given, compute)
         return Stop("done", self._name) if name is None else [Pick(name, f"chosen by {self._name}")]
 
 
@@ -90,8 +97,10 @@ def supervisor(model: Model | str | None = None) -> Speaker:
 
 
 def as_speaker(given: str | Speaker | Callable[..., Any]) -> Speaker:
+    """What was given as `speaker=`, as a policy."""
     if isinstance(given, str):
-        if (name := fold(given).replace(" ", "_")) not in __all__:
+        name = fold(given).replace(" ", "_")
+        if name not in __all__:
             raise ConfigError(f'"{given}" is not a way to choose speakers. {suggest(name, __all__)}')
         given = globals()[name]
     if given is auto or given is supervisor:

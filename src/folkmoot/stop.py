@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from folkmoot.chat.consensus import Matching, Voting
-from folkmoot.chat.floor import Floor
 from folkmoot.chat.rules import Condition
 from folkmoot.chat.says import Says
 from folkmoot.chat.stalled import Stalled
+from folkmoot.chat.state import ChatState, Heard
 from folkmoot.errors import ConfigError, require_count
 from folkmoot.events import Recorded
 from folkmoot.messages import Message
@@ -18,7 +18,7 @@ from folkmoot.result import Stop
 from folkmoot.run.scope import Scope
 from folkmoot.values import name_of
 
-__all__ = ["consensus", "says", "stalled", "when"]
+__all__ = ["consensus", "replies", "says", "stalled", "when"]
 
 
 def says(word: str, by: Any = None) -> Condition:
@@ -37,6 +37,11 @@ def consensus(key: Callable[[Message], Any] | str | None = None, quorum: float =
     return Voting(quorum) if key is None else Matching(quorum, key)
 
 
+def replies() -> Condition:
+    """A member speaks without handing off. With `speaker="handoff"`, that is a desk's reply to its customer."""
+    return _Replies()
+
+
 def stalled(turns: int = 3) -> Condition:
     """`turns` turns in a row, and at least a round, have only repeated recent ones or traded courtesies."""
     require_count("stop.stalled's turns", turns)
@@ -50,14 +55,24 @@ def when(predicate: Callable[[list[Message]], object]) -> Condition:
     return _When(predicate)
 
 
+class _Replies(Condition):
+    def hear(self, state: ChatState, heard: Heard) -> None:
+        is_reply = heard.has_a_say and heard.said.nominee is None
+        state.learnt[self] = Stop("done", heard.message.speaker) if is_reply else None
+
+    async def met(self, state: ChatState, scope: Scope) -> Stop | None:
+        stop: Stop | None = state.learnt[self]
+        return stop
+
+
 @dataclass(eq=False)
 class _When(Condition):
     predicate: Callable[[list[Message]], object]
 
-    async def met(self, floor: Floor, scope: Scope) -> Stop | None:
+    async def met(self, state: ChatState, scope: Scope) -> Stop | None:
         # Only a yes needs recording: after a no, the next turn's entry shows that the chat went on.
         if not scope.journal.find(Recorded, scope.step):
-            if not await scope.enter(lambda inner: inner.call(self.predicate, list(floor.messages))):
+            if not await scope.enter(lambda inner: inner.call(self.predicate, list(state.messages))):
                 return None
             scope.journal.add(Recorded(scope.step, name_of(self.predicate), "", True))
-        return Stop("done", floor.last.speaker if floor.last else None)
+        return Stop("done", state.last.speaker if state.last else None)

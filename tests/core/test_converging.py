@@ -191,7 +191,7 @@ async def test_a_supervisor_assigns_work_in_parallel_and_writes_the_answer():
     assert order(result) == ["supervisor", "a", "b", "supervisor", "c", "supervisor"]
     assert (result.output, result.stop.by, notices(events)) == ("The answer.", "supervisor", ["plan"])
     assert "@b: Job for b." in members[1].model.requests[0].items[0].text
-    assert "Your plan so far: Draft" in boss.requests[1].items[-1].text
+    assert "Your plan so far: 1. Draft" in boss.requests[1].items[-1].text
 
 
 async def test_a_supervisor_replans_on_a_stall_and_gives_up_in_the_end():

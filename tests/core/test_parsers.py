@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from folkmoot.agent.reading import answer_of, find_word, json_values, split_asides, without_thinking
-from folkmoot.chat.consensus import read_vote
 from folkmoot.chat.names import named_in
 from folkmoot.chat.says import without_word
+from folkmoot.chat.votes import read_vote
 from folkmoot.messages import clip, printable
 
 SCRAPS = [
@@ -35,13 +35,15 @@ SCRAPS = [
 SCRAPS += ["VOTE: ", "agree", "DONE", "ann", "审校", "🙂", "é", "\u0301", "\x1b[2J", "\0", "1e999", "-", "。"]
 NAMES = ["ann", "Ann Lee", "审校", "fact_finder", "Юрист", "C++ dev"]
 
+ASIDES = {"NEXT": NAMES, "VOTE": ["agree", "object", "propose"]}
+
 PARSERS = {
     "thinking": without_thinking,
     "answer": answer_of,
     "json": lambda text: list(json_values(text)),
     "word": lambda text: list(find_word(text, "DONE")),
     "strip": lambda text: without_word(text, "DONE"),
-    "asides": lambda text: split_asides(text, ["NEXT", "VOTE"]),
+    "asides": lambda text: split_asides(text, ASIDES),
     "names": lambda text: named_in(text, NAMES),
     "vote": read_vote,
 }
@@ -113,9 +115,7 @@ def test_closing_lines_come_off_and_leave_the_message():
         ]
         rng.shuffle(lines)
 
-        found = split_asides(
-            body + "".join(rng.choice(["\n", "\r\n\n", " "]) + line for line in lines), ["NEXT", "VOTE"]
-        )
+        found = split_asides(body + "".join(rng.choice(["\n", "\r\n\n", " "]) + line for line in lines), ASIDES)
 
         assert found == (body, {"NEXT": "ann", "VOTE": "agree"})
 

@@ -234,7 +234,7 @@ def test_a_replay_has_the_same_defaults_choices_and_typed_values(stored):
 
 def test_a_graph_that_was_rewired_does_not_resume(stored):
     traced({"a": "b", "b": "c", "c": END}).run_sync({}, **stored)
-    with pytest.raises(ReplayMismatch, match='the node "b"'):
+    with pytest.raises(ReplayMismatch, match=r'the way on from "a".*its edges'):
         traced({"a": "c", "c": "b", "b": END}).run_sync({}, **stored)
 
 

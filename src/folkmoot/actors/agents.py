@@ -9,14 +9,17 @@ from typing import Any
 from folkmoot.actors.codec import codec_for
 from folkmoot.actors.handlers import ActorBase, Handler, handler, handlers_of
 from folkmoot.agent.conversational import Conversational
-from folkmoot.members.member import Aside, Member, Seat, Turn
+from folkmoot.members.labels import speakers
+from folkmoot.members.member import Member
+from folkmoot.members.turn import Aside, Briefing, Speech, Turn
+from folkmoot.members.view import View
 from folkmoot.messages import Message
 from folkmoot.result import Result
 from folkmoot.run.job import Job
 from folkmoot.run.launch import launch
 from folkmoot.run.options import Options
 from folkmoot.run.scope import Scope
-from folkmoot.values import as_text, plain
+from folkmoot.values import plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,9 +80,10 @@ class AgentActor(ActorBase[History]):
         member.check(images=any(message.images for message in messages))
 
         async def speak(scope: Scope, result: Result[Any]) -> None:
-            turn = Turn(scope, member, messages, len(history) + given.task, cue=given.cue)
-            turn.notes, turn.asides = list(given.notes), list(given.asides)
-            result.output = Spoken(await member.seat()(turn), turn.heard)
+            names = speakers({member.name, *(message.speaker for message in messages)})
+            briefing = Briefing(names, notes=list(given.notes), cue=given.cue, asides=list(given.asides))
+            speech = await member.speak(Turn(scope, messages, len(history) + given.task, briefing), View())
+            result.output = Spoken(speech.message, speech.asides)
 
         spoken: Spoken = (await launch(Job(member.name, "step", "", speak, models=member.models), Options())).output
         return spoken
@@ -90,20 +94,16 @@ class RemoteMember(Member):
         super().__init__(name, description)
         self._send = send
 
-    def seat(self) -> Seat:
-        async def speak(turn: Turn) -> Message:
-            if turn.tools:
-                turn.scope.notice("no-tools", f'"{self.name}" is an actor, so it can\'t use the tools of this chat.')
-            *earlier, last = (Message(one.speaker, one.text, plain(one.data), one.images) for one in turn.messages)
-            briefing = tuple(earlier), turn.task, self.name, tuple(turn.notes), turn.cue, tuple(turn.asides)
-            reply = await self._send(ChatTurn(last.speaker, last.text, last.data, last.images, *briefing))
-            if isinstance(reply, Spoken):
-                turn.heard, reply = reply.heard, reply.message
-            if isinstance(reply, Message):
-                return _from(self.name, reply)
-            return Message(self.name, as_text(reply), None if isinstance(reply, str) else reply)
-
-        return speak
+    async def speak(self, turn: Turn, view: View) -> Speech:
+        briefing = turn.briefing
+        if briefing.tools:
+            turn.scope.notice("no-tools", f'"{self.name}" is an actor, so it can\'t use the tools of this chat.')
+        *earlier, last = (Message(one.speaker, one.text, plain(one.data), one.images) for one in turn.messages)
+        context = tuple(earlier), turn.task, self.name, tuple(briefing.notes), briefing.cue, tuple(briefing.asides)
+        reply = await self._send(ChatTurn(last.speaker, last.text, last.data, last.images, *context))
+        if isinstance(reply, Spoken):
+            return Speech(self.message_of(reply.message), reply.heard)
+        return Speech(self.message_of(reply))
 
 
 def _from(speaker: str, message: Message) -> Message:

@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 from folkmoot import loops
-from folkmoot.agent.tools import Tool
 from folkmoot.errors import FolkmootError, suggest
 from folkmoot.events import ToolEnded
 from folkmoot.gates.tool import CannotRun, Effect, Perform, call_tool, count_tool_calls
 from folkmoot.journal.faults import describe
+from folkmoot.members.tool import Tool
 from folkmoot.messages import Image, clip, content
 from folkmoot.models import Item, ToolCall
 from folkmoot.prompts import tool_calls as wording
@@ -78,7 +78,7 @@ def _effect(agent: str, call: ToolCall, tools: Mapping[str, Tool], max_bytes: in
         prepare,
         retry_safe=tool.retry_safe,
         needs_approval=tool.needs_approval,
-        takes_context=getattr(tool, "takes_context", False),
+        takes_context=tool.takes_context,
     )
 
 

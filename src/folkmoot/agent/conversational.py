@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from folkmoot.errors import ConfigError
 from folkmoot.members.member import Member
+from folkmoot.members.view import ConversationState
 from folkmoot.messages import USER, Image, Message, content
 from folkmoot.result import Result
 from folkmoot.run.job import Job
@@ -20,13 +21,15 @@ Task = str | Sequence[str | Image]
 
 
 class Conversational(Member, Runnable[Task, T]):
+    """An agent or a chat."""
+
     of: str
     max_depth: int
     _checked: frozenset[bool] = frozenset()
 
     @abstractmethod
-    async def converse(self, scope: Scope, result: Result[Any], task: int) -> None:
-        """Carry on from `result.messages`, where the task is at index `task`, and fill in `result`."""
+    async def converse(self, scope: Scope, result: Result[Any], task: int, state: ConversationState) -> None:
+        """Carry on from `result.messages`, where the task is at index `task`. Fill in `result`, and update `state`."""
 
     @abstractmethod
     def _check(self, *, images: bool) -> None: ...
@@ -37,6 +40,7 @@ class Conversational(Member, Runnable[Task, T]):
             self._checked = self._checked | {images}
 
     def edges(self) -> dict[str, list[str]] | None:
+        """Who may follow whom, unless anyone may."""
         return None
 
     def job(self, task: Task, history: Sequence[Message] = ()) -> Job:
@@ -48,18 +52,30 @@ class Conversational(Member, Runnable[Task, T]):
             raise ConfigError(f'The task is empty. Say what "{self.name}" should do.')
         if not isinstance(history, Sequence) or not all(isinstance(message, Message) for message in history):
             raise ConfigError("history is a list of Message, such as an earlier result's messages.")
-        job = self.job_from([*history, asked := Message(USER, text, images=images)], len(history))
+        asked = Message(USER, text, images=images)
+        job = self.job_from([*history, asked], len(history))
         job.input = {"task": plain(asked), "history": plain(history)}
         return job
 
-    def job_from(self, messages: list[Message], task: int) -> Job:
+    def job_from(self, messages: list[Message], task: int, state: ConversationState | None = None) -> Job:
+        """The work of carrying on from `messages`, where the task is at index `task`.
+
+        `state` is what earlier runs of the same conversation left, and is updated in place.
+        """
         self.check(images=any(message.images for message in messages))
 
         async def body(scope: Scope, result: Result[Any]) -> None:
             result.messages += messages
             scope.say("task", messages[task])
-            await self.converse(scope, result, task)
+            await self.converse(scope, result, task, state or ConversationState())
 
-        mark = fingerprint([(message.speaker, message.text, message.images) for message in messages])
-        title = messages[task].text
-        return Job(self.name, self.of, mark, body, title, None, self.models, self.edges(), self.max_depth)
+        return Job(
+            self.name,
+            self.of,
+            fingerprint([(message.speaker, message.text, message.images) for message in messages]),
+            body,
+            title=messages[task].text,
+            models=self.models,
+            edges=self.edges(),
+            max_depth=self.max_depth,
+        )

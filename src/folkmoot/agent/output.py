@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from folkmoot.agent.reading import json_values
 from folkmoot.errors import ConfigError
-from folkmoot.events import Recorded
+from folkmoot.events import Recorded, Said
 from folkmoot.journal.faults import describe
-from folkmoot.members.member import Aside
+from folkmoot.members.turn import Aside
+from folkmoot.prompts import agent as wording
 from folkmoot.run.scope import Scope
 from folkmoot.values import explain
 
@@ -83,19 +84,29 @@ class Output:
             except ValueError as error:
                 problems.append(str(error))
             else:
-                return data, source, {one.key: str(beside[key]) for one in asides if (key := one.key.lower()) in beside}
-        raise ValueError(problems[0] if len(problems) > 1 else "it holds no valid JSON")
+                given = [aside.key for aside in asides if aside.key.lower() in beside]
+                return data, source, {key: str(beside[key.lower()]) for key in given}
+        raise ValueError(problems[0] if len(problems) > 1 else wording.NO_JSON)
 
     def settle(self, scope: Scope, data: Any, source: str) -> Any:
         """`data`, or what it was the first time. A default such as a new id or the time would differ on replay."""
         step = scope.at("output")
         if earlier := scope.journal.find(Recorded, step):
-            return validate(self._adapter, json.dumps(earlier.value))
+            with suppress(ValueError):  # the type has changed since
+                return validate(self._adapter, json.dumps(earlier.value))
         with suppress(ValueError):  # a type that doesn't survive the round trip is parsed afresh
             filled = json.loads(self._adapter.dump_json(data, round_trip=True, by_alias=True, warnings=False))
             if filled != json.loads(source) and validate(self._adapter, json.dumps(filled)) == data:
                 scope.journal.add(Recorded(step, "output", "", filled))
         return data
+
+    def restore(self, scope: Scope, said: Said) -> Any:
+        """The data of the finished turn `scope`: in this type if it fits, or else as the JSON that was recorded."""
+        filled = scope.journal.find(Recorded, scope.at("output"))
+        try:
+            return validate(self._adapter, json.dumps(filled.value) if filled else said.text)
+        except ValueError:
+            return said.data
 
     def _candidates(self, text: str, asides: Sequence[Aside]) -> Iterator[tuple[Any, dict[str, Any]]]:
         for value in json_values(text):

@@ -5,14 +5,18 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
+
+from folkmoot.members.labels import fold
 
 _THINKING = re.compile(r"(?<!`)<(/?)think(?:ing)?>", re.IGNORECASE)
 _OPENER = re.compile(r"[{\[]")
 _BROKEN = re.compile(r'[\[\s]{0,20}\{\s*"')
 _MOST_FALSE_STARTS = 64
+_LINE_OPENING = re.compile(r"[\s#*_`(\[-]{0,8}")
+_SENTENCE_END = re.compile(r"(?:[.!?。！？][\"'”)*_]{0,3}|\b[A-Z]{2,}[*_]{0,3})\s{0,4}[*_`(\[]{0,3}$")
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, and Korean joins particles to them.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 
@@ -75,34 +79,60 @@ def find_word(text: str, word: str) -> Iterator[tuple[int, int]]:
     """The spans where `word` stands whole: not in `TERMINATED` or `TERMINATE_ALL`, but in `_TERMINATE_` and 审校吧."""
 
     def runs_on(edge: str, beyond: str) -> bool:
-        return _joins(edge) and bool(beyond := beyond.removeprefix("_")) and _joins(beyond[0])
+        beyond = beyond.removeprefix("_")
+        return _joins(edge) and bool(beyond) and _joins(beyond[0])
 
     start = text.find(word)
     while start >= 0:
         end = start + len(word)
-        whole = not runs_on(word[0], text[max(start - 2, 0) : start][::-1]) and not runs_on(
-            word[-1], text[end : end + 2]
-        )
+        before, after = text[max(start - 2, 0) : start][::-1], text[end : end + 2]
+        whole = not runs_on(word[0], before) and not runs_on(word[-1], after)
         if whole:
             yield start, end
         start = text.find(word, end if whole else start + 1)
 
 
-def split_asides(text: str, keys: Collection[str]) -> tuple[str, dict[str, str]]:
-    """Take closing lines such as `**NEXT:** critic` off a message. Return the rest, and their values by key."""
-    found: dict[str, str] = {}
-    if not keys:
-        return text, found
-    # On a line of its own in any letter case, or in capitals at the end of a sentence.
-    names = "|".join(keys)
-    aside = re.compile(
-        rf"(?:^[\s>#*_`-]{{0,8}}(?i:({names}))|(?<=[\s.!?。！？])[*_`]{{0,3}}({names}))[*_` ]{{0,4}}[:：]"
-    )
-    while len(found) < len(keys):
-        before, _, line = text.rstrip().rpartition("\n")
-        last = next(reversed(list(aside.finditer(line))), None)
-        if not last or (key := (last[1] or last[2]).upper()) in found:
-            break
-        found[key] = line[last.end() :].strip(" \t*_`")
-        text = f"{before}\n{line[: last.start()]}".strip()
-    return text, found
+def split_asides(text: str, asides: Mapping[str, Collection[str]]) -> tuple[str, dict[str, str]]:
+    """Take lines such as `**NEXT:** critic` out of a message. Return the rest, and their values by key.
+
+    `asides` has the options of each key. An aside has a line of its own, anywhere but in a quotation or a code block,
+    or follows a sentence on the last line. Of two with one key, the second is put on a new line of the value.
+    """
+    if not asides:
+        return text, {}
+    marker = re.compile(rf"(?<![^\W_])({'|'.join(asides)})[*_` ]{{0,4}}[:：]", re.IGNORECASE | re.ASCII)
+    lines = text.rstrip().split("\n")
+    in_code = _fenced_lines(lines)
+    found: dict[str, list[str]] = {}
+    kept: list[str] = []
+    for number in reversed(range(len(lines))):
+        line, is_last = lines[number], not kept
+        markers = [] if number in in_code else list(marker.finditer(line))
+        if markers and _opens_asides(line, markers[0], asides, is_last=is_last):
+            ends = [*(one.start() for one in markers[1:]), len(line)]
+            for one, end in zip(markers, ends, strict=True):
+                found.setdefault(one[1].upper(), []).append(line[one.end() : end].strip(" \t\r*_`"))
+            line = line[: markers[0].start()].rstrip(" \t#*_`([-")
+            if line:
+                kept.append(line)
+        elif line.strip() or kept:
+            kept.append(line)
+    if not found:
+        return text, {}
+    values = {key: "\n".join(dict.fromkeys(reversed(given))) for key, given in found.items()}
+    return "\n".join(reversed(kept)).strip(), values
+
+
+def _fenced_lines(lines: list[str]) -> set[int]:
+    fences = [number for number, line in enumerate(lines) if line.lstrip().startswith("```")]
+    return {number for start, end in zip(fences[::2], fences[1::2], strict=False) for number in range(start, end)}
+
+
+def _opens_asides(line: str, marker: re.Match[str], asides: Mapping[str, Collection[str]], *, is_last: bool) -> bool:
+    before, key = line[: marker.start()], marker[1]
+    if _LINE_OPENING.fullmatch(before):
+        # Within a message, "Next: preheat the oven" is prose.
+        value = fold(line[marker.end() :].strip(" \t\r*_`."))
+        return is_last or key.isupper() or any(value == fold(option) for option in asides[key.upper()])
+    is_quoted = before.lstrip().startswith(">") or before.count('"') % 2 == 1 or before.count("“") > before.count("”")
+    return is_last and key.isupper() and not is_quoted and bool(_SENTENCE_END.search(before[-40:]))

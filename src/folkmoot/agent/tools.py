@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from folkmoot.agent.conversational import Conversational
 from folkmoot.agent.output import schema_of, validate
-from folkmoot.errors import ConfigError, RunFailed
-from folkmoot.models.wire import ToolSpec, wire_name
+from folkmoot.errors import ConfigError
+from folkmoot.members.tool import Tool, Toolset
+from folkmoot.prompts import agent as wording
 from folkmoot.run.scope import Scope, is_context
 from folkmoot.values import hints_of, name_of
 
@@ -20,42 +20,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class Tool(ABC):
-    retry_safe = False
-    needs_approval = False
-    ends_turn = False
-
-    def __init__(self, name: str, description: str, parameters: dict[str, Any]) -> None:
-        self.name = name
-        self.spec = ToolSpec(wire_name(name), description, parameters)
-
-    @abstractmethod
-    def read(self, arguments: str) -> dict[str, Any]:
-        """Check the JSON object that the model gave. A `ValueError` says what is wrong with it."""
-
-    @abstractmethod
-    async def call(self, scope: Scope, arguments: dict[str, Any]) -> Any:
-        """Return text, images, a list of both, or any value for JSON.
-
-        An exception becomes an error result for the model, unless it is a `FolkmootError`, which ends the run.
-        """
-
-
-class Toolset(ABC):
-    """Tools that are known only once a run is under way, such as a server's."""
-
-    def check(self) -> None:  # noqa: B027
-        """Refuse now what would otherwise fail only at its agent's turn, with others paid for."""
-
-    @abstractmethod
-    async def tools(self, scope: Scope) -> Sequence[Tool]:
-        """Called on each turn. Keep a connection with `scope.run.resource`."""
-
-
-class ToolsetFailed(RunFailed):
-    """A toolset's server is out of reach. The agent that was using it adds its own name."""
 
 
 class FunctionTool(Tool, Generic[P, T]):
@@ -73,12 +37,14 @@ class FunctionTool(Tool, Generic[P, T]):
         )
         hints = hints_of(function)
         self._context_names = [name for name in self._signature.parameters if is_context(hints.get(name))]
+        self.takes_context = bool(self._context_names)
         self._adapter, schema = self._validator(hints)
         docs = parse(inspect.getdoc(getattr(function, "func", function)) or "")
         for parameter in docs.params:
             if parameter.description and parameter.arg_name in schema["properties"]:
                 schema["properties"][parameter.arg_name].setdefault("description", parameter.description)
         super().__init__(name or name_of(function), description or (docs.description or "").strip(), schema)
+        self.setup = {"name": self.name, "description": self.spec.description, "parameters": schema}
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._function(*args, **kwargs)
@@ -128,16 +94,14 @@ class Delegation(FunctionTool[[str], Any]):
 
     def __init__(self, delegate: Conversational[Any]) -> None:
         async def run(task: str) -> Any:
-            """Delegate.
-
-            Args:
-                task: What to do, with everything needed to do it. Nothing else of this conversation is passed on.
-            """
             if not task.strip():
-                raise ValueError("the task is empty")
+                raise ValueError(wording.EMPTY_TASK)
             return (await delegate.run(task)).output
 
-        super().__init__(run, name=delegate.name, description=delegate.description or f"Ask {delegate.name}.")
+        description = delegate.description or wording.DELEGATE.format(name=delegate.name)
+        super().__init__(run, name=delegate.name, description=description)
+        self.spec.parameters["properties"]["task"]["description"] = wording.DELEGATE_TASK
+        self.setup = {"name": delegate.name, "description": delegate.given_description}
         self.delegate = delegate
 
 
@@ -145,6 +109,7 @@ ToolLike = Callable[..., Any] | Tool | Toolset | Conversational[Any]
 
 
 def as_tool(given: ToolLike) -> Tool | Toolset:
+    """What was given in `tools=`, as a tool or a set of them."""
     if isinstance(given, Tool | Toolset):
         return given
     if isinstance(given, Conversational):
@@ -177,7 +142,14 @@ def tool(
     name: str | None = None,
     description: str | None = None,
 ) -> Any:
-    """Set a tool's options. `retry_safe` lets it run again after a crash; `needs_approval` asks a person first."""
+    """Set a tool's options. A plain function is a tool too, with the defaults.
+
+    Args:
+        retry_safe: Whether it may run again after a crash cut it off. If not, a person is asked what happened.
+        needs_approval: Whether a person is asked before each call.
+        name: What the model calls it. By default, the function's name.
+        description: What the model is told of it. By default, the function's docstring.
+    """
 
     def decorate(function: Callable[P, T]) -> FunctionTool[P, T]:
         made = FunctionTool(function, name=name, description=description)

@@ -6,7 +6,7 @@ journaled, and a replay repeats them whatever the window is by then.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Literal
 
@@ -14,21 +14,23 @@ from folkmoot.agent.reading import answer_of
 from folkmoot.errors import ModelError
 from folkmoot.events import Trimmed
 from folkmoot.gates.model import Called, call_model, count_tokens, is_answered
+from folkmoot.members.labels import indented, labelled
 from folkmoot.messages import clip
 from folkmoot.models import Item, Model
 from folkmoot.models.prompt import Prompt, size_of
+from folkmoot.prompts import agent as wording, cuts as cut_wording
 from folkmoot.run.scope import Scope
 
 Overflow = Literal["trim", "summarize", "error"]
 
 _MOST_CUTS = 6
-_SHORTEST_CLIP = 80
+_SHORTEST_CLIP = 80  # bytes
 _USUAL_IMAGE_TOKENS = 1600  # the worst case, which the budget assumes, would crowd out everything else
-_LEFT_OUT = "(Earlier messages are left out here.)"
-_SUMMARIZE = (
-    "Condense this part of a conversation into at most {words} words, for someone who must carry it on. "
-    "Keep decisions, figures, names and open questions."
-)
+_SUMMARY_SHARE = 1 / 4  # of the room that a cut leaves
+_RECENT_SHARE = 3 / 4  # of the rest, for the latest messages, so that the next few fit without another cut
+_BATCH_SHARE = 3 / 2  # of the room, in bytes, for each request of a summary: a token is usually several bytes
+_BYTES_PER_WORD = 8
+_LONGEST_SUMMARY = 600  # words
 
 
 async def consult(
@@ -38,17 +40,21 @@ async def consult(
     prompt: Prompt,
     overflow: Overflow = "trim",
     accept: Callable[[Item], object] | None = None,
+    names: Collection[str] = (),
 ) -> Called:
-    """Call `model` as the scope's next step, first cutting `prompt` if it would not fit."""
+    """Call `model` as the scope's next step, first cutting `prompt` if it would not fit.
+
+    `names` are those of the speakers in it, folded, so that nothing in a summary can pass for one of their turns.
+    """
     step, room = scope.next_step(agent, prompt.fingerprint(model)), _room(model, prompt)
     journal, cuts = scope.journal, 0
 
     async def cut_to(size: int, *, may_clip: bool = True) -> bool:
-        cutter = _Cutter(Scope(scope.run, f"{step}.cut{cuts}", scope), agent, model, prompt, size)
-        if cuts < _MOST_CUTS and (cut := await cutter.plan(summarize=overflow == "summarize", may_clip=may_clip)):
+        cutter = _Cutter(Scope(scope.run, f"{step}.cut{cuts}", scope), agent, model, prompt, size, names)
+        cut = await cutter.plan(summarize=overflow == "summarize", may_clip=may_clip) if cuts < _MOST_CUTS else None
+        if cut:
             journal.add(cut)
-            return True
-        return False
+        return cut is not None
 
     while True:
         while cut := journal.find(Trimmed, f"{step}.cut{cuts}"):
@@ -67,12 +73,9 @@ async def consult(
         try:
             return await call_model(scope, step, agent, model, prompt, accept)
         except ModelError as error:
+            may_cut = error.code == "overflow" and overflow != "error"
             # Our idea of the window was wrong, so go by the size that failed.
-            if (
-                error.code != "overflow"
-                or overflow == "error"
-                or not await cut_to(sum(map(size_of, prompt.parts)) // 2)
-            ):
+            if not may_cut or not await cut_to(sum(map(size_of, prompt.parts)) // 2):
                 raise
 
 
@@ -103,7 +106,10 @@ async def _size(scope: Scope, model: Model, prompt: Prompt, room: int) -> tuple[
 class _Cutter:
     """Plans how to bring the prompt's messages down to `size` bytes, which is at most that many tokens."""
 
-    def __init__(self, scope: Scope, agent: str, model: Model, prompt: Prompt, size: int) -> None:
+    def __init__(
+        self, scope: Scope, agent: str, model: Model, prompt: Prompt, size: int, names: Collection[str]
+    ) -> None:
+        self.names = names
         self.scope, self.agent, self.model, self.prompt, self.size = scope, agent, model, prompt, size
 
     def _weight(self, part: Item) -> int:
@@ -111,29 +117,39 @@ class _Cutter:
         return size_of(part) + framing + _USUAL_IMAGE_TOKENS * len(part.images)
 
     async def plan(self, *, summarize: bool, may_clip: bool) -> Trimmed | None:
+        """The cut, or None if there is nothing to drop or clip."""
         parts, task = self.prompt.parts, self.prompt.task
-        note_size = max(self.size // 4, _SHORTEST_CLIP) if summarize else len(_LEFT_OUT)
-        left = self.size - note_size - self.model.adapter.item_overhead
-        dropped, used = len(parts), self._weight(parts[task])
+        note_size = max(int(self.size * _SUMMARY_SHARE), _SHORTEST_CLIP) if summarize else len(wording.LEFT_OUT)
+        room = self.size - note_size - self.model.adapter.item_overhead
+        dropped = self._oldest_to_keep(room * _RECENT_SHARE)
+        gone = [part for index, part in enumerate(parts[:dropped]) if index != task]
+        kept = [part for index, part in enumerate(parts) if index >= dropped or index == task]
+        limit = self._clip_limit(kept, room) if may_clip else None
+        if not gone:
+            return None if limit is None else Trimmed(self.scope.step, self.agent, dropped, "", limit)
+        note = await self._summary(gone, note_size) if summarize else wording.LEFT_OUT
+        return Trimmed(self.scope.step, self.agent, dropped, note, limit)
+
+    def _oldest_to_keep(self, room: float) -> int:
+        """The index from which the parts fit beside the task. The latest message is kept in any case."""
+        parts, task = self.prompt.parts, self.prompt.task
+        oldest, used = len(parts), self._weight(parts[task])
         for index in reversed(range(len(parts))):
             used += self._weight(parts[index]) if index != task else 0
-            if used > left * 0.75 and dropped < len(parts):
+            keeps_something = oldest < len(parts)
+            if used > room and keeps_something:
                 break
             if parts[index].role != "tool":  # a result stays with its call
-                dropped = index
-        gone = [part for index, part in enumerate(parts[:dropped]) if index != task]
-        limit = self._clip_limit([*parts[task : min(task + 1, dropped)], *parts[dropped:]], left) if may_clip else None
-        if limit is None and not gone:
-            return None
-        note = "" if not gone else await self._summary(gone, note_size) if summarize else _LEFT_OUT
-        return Trimmed(self.scope.step, self.agent, dropped, note, limit)
+                oldest = index
+        return oldest
 
     def _clip_limit(self, kept: list[Item], left: int) -> int | None:
         """The largest size to which the longest texts can be cut so that all fit. None if cutting gains nothing."""
         sizes = sorted(len(part.text.encode()) for part in kept)
         left -= sum(map(self._weight, kept)) - sum(sizes)
         for index, size in enumerate(sizes):
-            if size > (share := left // (len(sizes) - index)):
+            share = left // (len(sizes) - index)
+            if size > share:
                 return max(share, _SHORTEST_CLIP) if sizes[-1] > _SHORTEST_CLIP else None
             left -= size
         return None
@@ -142,28 +158,39 @@ class _Cutter:
         """Fold the parts into a summary a batch at a time, since all of them together might not fit a request."""
         batches = [""]
         for part in parts:
-            text = f"{self.agent}: {part.text}\n\n" if part.role == "assistant" else f"{part.text}\n\n"
-            if batches[-1] and len((batches[-1] + text).encode()) > 1.5 * self.size:
+            text = f"{labelled(self._source_of(part), part.text, self.names)}\n\n"
+            if batches[-1] and len((batches[-1] + text).encode()) > _BATCH_SHARE * self.size:
                 batches.append("")
             batches[-1] += text
+        instructions = wording.SUMMARIZE.format(words=min(size // _BYTES_PER_WORD, _LONGEST_SUMMARY))
 
         async def fold(scope: Scope) -> str:
             note = ""
             for batch in batches:
-                prompt = Prompt(
-                    _SUMMARIZE.format(words=min(size // 8, 600)), [Item("user", f"{note}\n\n{batch}".strip())]
-                )
+                prompt = Prompt(instructions, [Item("user", f"{note}\n\n{batch}".strip())], setup={})
                 summary = answer_of((await consult(scope, self.agent, self.model, prompt)).item.text)
-                note = clip(f"(In place of earlier messages, a summary: {summary})", size)
+                note = clip(
+                    wording.SUMMARY.format(summary=indented(summary, self.names)), size, cut_wording.GAP_IN_LINE
+                )
             return note
 
         return await self.scope.enter(fold)
 
+    def _source_of(self, part: Item) -> str:
+        if part.call:
+            return wording.SUMMARY_RESULT.format(tool=part.call.name)
+        return self.agent if part.role == "assistant" else wording.SUMMARY_HEARD.format(agent=self.agent)
+
 
 def _apply(cut: Trimmed, prompt: Prompt) -> None:
     parts, task = prompt.parts, prompt.task
-    if cut.clip:
-        parts = [replace(part, text=clip(part.text, cut.clip)) for part in parts]
-    head = [*parts[task : min(task + 1, cut.dropped)], *([Item("user", cut.note)] if cut.note else [])]
-    prompt.task = 0 if task < cut.dropped else task - cut.dropped + len(head)
-    prompt.replace_parts([*head, *parts[cut.dropped :]])
+    if cut.clip:  # with no line end in the gap, or what follows it could pass for a new turn
+        parts = [replace(part, text=clip(part.text, cut.clip, cut_wording.GAP_IN_LINE)) for part in parts]
+    # A deploy may have moved the parts by a cue or two. Keep the latest, and each result with its call.
+    dropped = min(cut.dropped, len(parts) - 1)
+    while dropped and parts[dropped].role == "tool":
+        dropped -= 1
+    head = [parts[task]] if task < dropped else []
+    head += [Item("user", cut.note)] if cut.note else []
+    prompt.task = 0 if task < dropped else task - dropped + len(head)
+    prompt.replace_parts([*head, *parts[dropped:]])

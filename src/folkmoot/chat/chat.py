@@ -4,42 +4,101 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from folkmoot.agent.agent import Agent
 from folkmoot.agent.conversational import Conversational
-from folkmoot.chat.floor import Floor
+from folkmoot.chat.group import Group, MemberLike, Opening
 from folkmoot.chat.memory import Memory
-from folkmoot.chat.names import fold
 from folkmoot.chat.rules import Condition, Rule, Speaker
-from folkmoot.chat.transitions import Edges, Transitions, member_name
-from folkmoot.errors import ConfigError, require_count, suggest
-from folkmoot.members.member import FunctionMember, Member, Seat, Turn, aside_note
+from folkmoot.chat.run import ChatRun
+from folkmoot.chat.state import ChatState
+from folkmoot.chat.transitions import Edges
+from folkmoot.errors import ConfigError, require_count
+from folkmoot.events import RunStarted, Said
+from folkmoot.members.turn import Speech, Turn
+from folkmoot.members.view import ConversationState, View
 from folkmoot.messages import Message
 from folkmoot.models import Model
 from folkmoot.models.checks import require
+from folkmoot.prompts import chat as wording
 from folkmoot.result import Result
 from folkmoot.run.job import MAX_DEPTH
 from folkmoot.run.launch import launch
 from folkmoot.run.options import Options
 from folkmoot.run.scope import Scope
 from folkmoot.speakers import as_speaker
-from folkmoot.values import as_text
 
-DEFAULT_MAX_TURNS = 20
-MAX_MEMBERS = 1000
-_OPENINGS = ("in_turn", "parallel")
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
 
-MemberLike = Member | Callable[..., Any]
+    from folkmoot.code.runner import CodeRunner
+    from folkmoot.members.human import Human
+
+    T = TypeVar("T", default=Any)  # so that a bare `Chat` is a complete annotation
+else:
+    from typing import TypeVar
+
+    T = TypeVar("T")
 
 
-class Chat(Conversational[Any]):
-    """Members who share one history and take turns, until a stop condition or a limit ends it."""
+class ChatSettings(TypedDict, total=False):
+    """The keywords of `Chat`."""
+
+    name: str
+    description: str | None
+    speaker: str | Speaker | Callable[..., Any]
+    first: str | MemberLike | None
+    transitions: Edges | None
+    forbid: Edges | None
+    allow_repeat: bool
+    until: Condition | None
+    max_turns: int | None
+    max_rounds: int | None
+    opening: Opening
+    memory: Memory | Sequence[str] | str | None
+    answer_by: str | MemberLike | None
+    max_depth: int
+
+
+class Chat(Conversational[T], Group):
+    """Members who share one history and take turns, until a stop condition or a limit ends it.
+
+    Its output is the last answer given, or the agreed one. That is a `str` if all of the members answer in text.
+
+    Args:
+        members: Agents, people, other chats, and functions of the messages.
+        name: What a chat that it is a member of, and the journal, call it.
+        description: What it is for, to a model that chooses speakers or delegates.
+        speaker: Who goes next: "round_robin", "auto", "nominate", "handoff", "supervisor", "random" or "manual", one
+            of `speakers`, or a function of the messages.
+        first: Who opens.
+        transitions: Each member, with those who may follow it.
+        forbid: Each member, with those who may not.
+        allow_repeat: Whether a member may follow itself.
+        until: What ends it: conditions from `stop`, combined with `|` and `&`.
+        max_turns: The most turns. With neither this nor `max_rounds`, 20.
+        max_rounds: The most rounds, of as many turns as there are members.
+        opening: "in_turn"; "parallel", where all draft at once, unseen by each other; or "as_needed", where only as
+            many do as `stop.consensus(key=...)` needs.
+        memory: Facts that every member keeps in mind.
+        answer_by: The member whose last message is the output.
+        max_depth: How deeply agents and chats may nest under it.
+    """
 
     of = "chat"
     outer_notes: Sequence[str] = ()  # what a chat that it is a member of has told it
 
+    @overload
+    def __init__(
+        self: Chat[str],
+        members: Sequence[Agent[str] | Chat[str] | Human | CodeRunner],
+        **settings: Unpack[ChatSettings],
+    ) -> None: ...
+    @overload
+    def __init__(self: Chat[Any], members: Sequence[MemberLike], **settings: Unpack[ChatSettings]) -> None: ...
     def __init__(
         self,
         members: Sequence[MemberLike],
@@ -54,29 +113,29 @@ class Chat(Conversational[Any]):
         until: Condition | None = None,
         max_turns: int | None = None,
         max_rounds: int | None = None,
-        opening: Literal["in_turn", "parallel"] = "in_turn",
+        opening: Opening = "in_turn",
         memory: Memory | Sequence[str] | str | None = None,
         answer_by: str | MemberLike | None = None,
         max_depth: int = MAX_DEPTH,
     ) -> None:
-        self.members = _seated(members)
-        super().__init__(name, description or f"A group: {', '.join(list(self.members)[:20])}.")
-        for setting, count in (("max_turns", max_turns), ("max_rounds", max_rounds)):
-            if count is not None:
-                require_count(setting, count)
+        Group.__init__(
+            self,
+            members,
+            first=first,
+            answer_by=answer_by,
+            transitions=transitions,
+            forbid=forbid,
+            allow_repeat=allow_repeat,
+            max_turns=max_turns,
+            max_rounds=max_rounds,
+            opening=opening,
+        )
+        Conversational.__init__(self, name, description, wording.GROUP.format(names=", ".join(list(self.members)[:20])))
         require_count("max_depth", max_depth, least=0)
-        if opening not in _OPENINGS:
-            raise ConfigError(f'opening="{opening}" is not a choice. {suggest(str(opening), _OPENINGS)}')
         if until is not None and not isinstance(until, Condition):
             raise ConfigError(f'until takes a condition, such as stop.says("DONE") or stop.when(f), not {until!r}.')
         self.speaker = as_speaker(speaker)
-        self.first = None if first is None else member_name(first, self.members, "first")
-        self.answer_by = None if answer_by is None else member_name(answer_by, self.members, "answer_by")
-        self.transitions = Transitions(list(self.members), transitions, forbid, allow_repeat)
         self.until = until
-        self.max_turns = DEFAULT_MAX_TURNS if max_turns is None and max_rounds is None else max_turns
-        self.max_rounds = max_rounds
-        self.opening = opening
         self.memory = memory if memory is None or isinstance(memory, Memory) else Memory(memory)
         self.max_depth = max_depth
         self.rules: list[Rule] = [
@@ -84,33 +143,21 @@ class Chat(Conversational[Any]):
             *(until.parts() if until is not None else ()),
             self.speaker,
         ]
-        self._check_opening()
         for rule in self.rules:
             rule.check(self)
+        self._check_opening()
 
     def _check_opening(self) -> None:
         if self.opening == "in_turn":
             openers = [self.first] if self.first else list(self.members)
             self.transitions.require_reachable(openers[:1] if self.speaker.opens_in_order else openers)
-        elif self.turn_limit < len(self.drafters):
+        elif self.opening == "parallel" and self.turn_limit < len(self.drafters):
             raise ConfigError(f"A parallel opening takes {len(self.drafters)} turns. Raise max_turns to at least that.")
-
-    @property
-    def drafters(self) -> list[str]:
-        """Those who have a say, and so draft in a parallel opening and count towards a quorum."""
-        return [name for name, member in self.members.items() if member.has_a_say]
-
-    @property
-    def turn_limit(self) -> int:
-        return min(filter(None, [self.max_turns, (self.max_rounds or 0) * len(self.members)]))
-
-    @property
-    def first_model(self) -> Model:
-        """What chooses speakers when no model is given for it."""
-        for member in self.members.values():
-            if member.models:
-                return member.models[0]
-        raise ConfigError(f'"{self.name}" has no agent whose model could choose speakers. Give the policy a model.')
+        elif self.opening == "as_needed" and not any(rule.drafts_needed(self) for rule in self.rules):
+            raise ConfigError(
+                'opening="as_needed" drafts until enough answers match, so it needs a way to compare them. '
+                'Add until=stop.consensus(key=...), or use opening="parallel".'
+            )
 
     @cached_property
     def models(self) -> Sequence[Model]:
@@ -126,36 +173,20 @@ class Chat(Conversational[Any]):
     def edges(self) -> dict[str, list[str]] | None:
         return None if self.transitions.are_free else {name: self.transitions.followers(name) for name in self.members}
 
-    async def converse(self, scope: Scope, result: Result[Any], task: int) -> None:
-        await Floor(self, scope, result, task).run()
+    async def converse(self, scope: Scope, result: Result[Any], task: int, state: ConversationState) -> None:
+        chat_state = ChatState(self, scope, result, task, state)
+        await ChatRun(chat_state, self.speaker, self.until, self.rules, self.outer_notes).run()
 
-    def seat(self) -> Seat:
+    async def speak(self, turn: Turn, view: View) -> Speech:
         """As a member of another chat, it holds a discussion of its own each turn, and speaks the outcome."""
+        briefing, briefed = turn.briefing, copy(self)
+        asked = [aside.note() for aside in briefing.asides if aside.key != "NEXT"]  # its members nominate their own
+        briefed.outer_notes = [*briefing.notes, briefing.cue, *asked]
+        result = await launch(briefed.job_from(list(turn.messages), turn.task), Options())
+        return Speech(self.message_of(result.output))
 
-        async def speak(turn: Turn) -> Message:
-            briefed = copy(self)
-            asked = [
-                aside_note(aside) for aside in turn.asides if aside.key != "NEXT"
-            ]  # its members nominate their own
-            briefed.outer_notes = [*turn.notes, turn.cue, *asked]
-            output = (await launch(briefed.job_from(list(turn.messages), turn.task), Options())).output
-            return Message(self.name, as_text(output), None if isinstance(output, str) else output)
-
-        return speak
-
-
-def _seated(members: Sequence[MemberLike]) -> dict[str, Member]:
-    if not isinstance(members, Sequence) or not members:
-        raise ConfigError("A chat needs a list of at least one member.")
-    if len(members) > MAX_MEMBERS:
-        raise ConfigError(f"A chat takes at most {MAX_MEMBERS:,} members, not {len(members):,}. Nest smaller chats.")
-    seated: dict[str, Member] = {}
-    for given in members:
-        if not (isinstance(given, Member) or callable(given)):
-            raise ConfigError(f"A member is an Agent, a Human, a Chat or a function of the messages, not {given!r}.")
-        member = given if isinstance(given, Member) else FunctionMember(given)
-        if twin := seated.get(fold(member.name)):
-            same = f'named "{twin.name}"' if twin.name == member.name else f'"{twin.name}" and "{member.name}"'
-            raise ConfigError(f"Two members are {same}, and nobody could tell them apart. Rename one.")
-        seated[fold(member.name)] = member
-    return {member.name: member for member in seated.values()}
+    async def replay(self, turn: Turn, view: View, said: Said) -> Message:
+        started = turn.scope.journal.find(RunStarted, turn.scope.at(0))
+        if not started or started.name != self.name:  # another kind of member had this name then
+            return said.message
+        return replace(said.message, data=(await self.speak(turn, view)).message.data)

@@ -3,43 +3,24 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from inspect import iscoroutinefunction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from folkmoot.chat.floor import Floor
-from folkmoot.chat.names import fold
+from folkmoot.chat.group import Group
 from folkmoot.chat.rules import Condition
+from folkmoot.chat.state import ChatState, Heard, Pick, Stated
 from folkmoot.errors import ConfigError, suggest
-from folkmoot.members.member import Aside, Turn
+from folkmoot.events import Said
+from folkmoot.members.labels import one_line
+from folkmoot.members.member import Member
+from folkmoot.members.turn import Aside, Briefing
 from folkmoot.messages import Message, clip
+from folkmoot.prompts import chat as wording
 from folkmoot.result import Agreement, Stop
 from folkmoot.run.scope import Scope
-
-if TYPE_CHECKING:
-    from folkmoot.chat.chat import Chat
-
-_VOTE = Aside(
-    "VOTE",
-    "agree if you accept the current proposal as it is, object if your message says what is wrong with it, "
-    "or propose if your message is a whole new proposal",
-    ("agree", "object", "propose"),
-)
-_VOTES = {
-    "agree": ("agree", "agreed", "agrees", "i agree", "accept", "yes"),
-    "object": ("object", "objection", "objects", "i object", "disagree", "i disagree", "no"),
-    "propose": ("propose", "proposal", "proposed", "i propose", "revise", "revised"),
-}
-
-
-def read_vote(text: str) -> str | None:
-    """The vote that `text` opens with. Anything hedged, such as "agree, but ..." or "not agree", is none."""
-    opening, *rest = re.split(r"[.,:;!(。，！]", fold(text[:200]).strip("\"'<>[] "), maxsplit=1)
-    vote = next((vote for vote, words in _VOTES.items() if opening.strip() in words), None)
-    return None if vote == "agree" and "".join(rest).strip() else vote
 
 
 def _comparable(value: Any) -> Any:
@@ -58,76 +39,87 @@ def _fields(schema: dict[str, Any] | None) -> list[str] | None:
 class _Quorum(Condition):
     quorum: float
 
-    def needed(self, chat: Chat) -> int:
-        share = self.quorum * len(chat.drafters) if self.quorum <= 1 else self.quorum
+    def needed(self, group: Group) -> int:
+        share = self.quorum * len(group.drafters) if self.quorum <= 1 else self.quorum
         return max(math.ceil(share - 1e-9), 2)
 
-    def check(self, chat: Chat) -> None:
-        quorum, voters = self.quorum, len(chat.drafters)
-        if (
-            isinstance(quorum, bool)
-            or not isinstance(quorum, int | float)
-            or not (0 < quorum <= 1 or (quorum > 1 and quorum % 1 == 0))
-        ):
+    def check(self, group: Group) -> None:
+        quorum, voters = self.quorum, len(group.drafters)
+        is_number = isinstance(quorum, int | float) and not isinstance(quorum, bool)
+        is_share, is_count = is_number and 0 < quorum <= 1, is_number and quorum > 1 and quorum % 1 == 0
+        if not (is_share or is_count):
             raise ConfigError(f"A quorum is a share above 0 and up to 1.0, or a count from 2, not {quorum!r}.")
-        if self.needed(chat) > min(voters, chat.turn_limit):
+        if self.needed(group) > min(voters, group.turn_limit):
             raise ConfigError(
-                f"This quorum can never be met: it needs {self.needed(chat)} members to agree, and the chat has "
-                f"{voters} who can, and {chat.turn_limit} turns. Lower the quorum, or add members or turns."
+                f"This quorum can never be met: it needs {self.needed(group)} members to agree, and the chat has "
+                f"{voters} who can, and {group.turn_limit} turns. Lower the quorum, or add members or turns."
             )
 
-    async def met(self, floor: Floor, scope: Scope) -> Stop | None:
-        agreement = floor.result.agreement
-        return Stop("consensus") if agreement and len(agreement.agreed) >= self.needed(floor.chat) else None
+    async def met(self, state: ChatState, scope: Scope) -> Stop | None:
+        agreement = state.result.agreement
+        return Stop("consensus") if agreement and len(agreement.agreed) >= self.needed(state.group) else None
 
 
 @dataclass(eq=False)
 class Matching(_Quorum):
+    """Members agree when their latest answers are the same."""
+
     key: Callable[[Message], Any] | str
 
-    def check(self, chat: Chat) -> None:
-        super().check(chat)
+    def check(self, group: Group) -> None:
+        super().check(group)
         key = self.key
         if not (callable(key) or isinstance(key, str)) or iscoroutinefunction(key):
             raise ConfigError(f"A consensus key is a sync function of a message, or a field's name, not {key!r}.")
         if isinstance(key, str) and key != "text":
-            schemas = [chat.members[name].schema for name in chat.drafters]
+            schemas = [group.members[name].schema for name in group.drafters]
             fields = [_fields(schema) for schema in schemas]
-            if sum(names is None or key in names for names in fields) < self.needed(chat):
+            if sum(names is None or key in names for names in fields) < self.needed(group):
                 raise ConfigError(
                     f'This quorum can never be met: too few members have an output type with the field "{key}". '
                     + suggest(key, ["text", *(name for names in fields for name in names or ())])
                 )
 
-    def _answer(self, floor: Floor, message: Message) -> Any:
+    def drafts_needed(self, group: Group) -> int:
+        return self.needed(group)
+
+    def _answer(self, state: ChatState, message: Message) -> Any:
         if callable(self.key):
             return self.key(message)
         data = message.data
         # The key was checked against the schema, where a pydantic field goes by its alias.
         names = {info.alias: name for name, info in getattr(type(data), "model_fields", {}).items()}
         value = data.get(self.key) if isinstance(data, Mapping) else getattr(data, names.get(self.key, self.key), None)
-        return floor.answer_in(message) if value is None and self.key == "text" else value
+        return state.answer_in(message) if value is None and self.key == "text" else value
 
-    def hear(self, floor: Floor, turn: Turn, message: Message) -> None:
-        if not turn.member.has_a_say:
+    def hear(self, state: ChatState, heard: Heard) -> None:
+        if not heard.member or not heard.has_a_say:
             return
-        latest: dict[str, tuple[int, Any, Message]] = floor.state.setdefault(self, {})  # camp, answer and message
+        message = heard.message
+        latest: dict[str, tuple[int, Any, Message]] = state.learnt.setdefault(self, {})  # camp, answer and message
         latest.pop(message.speaker, None)
-        if (answer := self._answer(floor, message)) is None or answer == "":
-            turn.scope.notice("abstention", f'"{message.speaker}" gave no answer to compare, and so abstains.')
+        try:
+            answer = self._answer(state, message)
+        except Exception:
+            if not heard.is_replay:
+                raise
+            answer = None  # it was given in an output type that the key no longer reads
+        if answer is None or answer == "":
+            heard.scope.notice("abstention", f'"{message.speaker}" gave no answer to compare, and so abstains.')
         else:
             alike = (camp for camp, other, _ in latest.values() if _comparable(other) == _comparable(answer))
-            latest[message.speaker] = next(alike, floor.turns), answer, message
+            latest[message.speaker] = next(alike, state.turns), answer, message
         camps = defaultdict(list)
-        for name in floor.chat.members:
+        for name in state.group.members:
             if name in latest:
                 camps[latest[name][0]].append(name)
-        if not (agreed := max(camps.values(), key=len, default=[])):
-            floor.result.agreement = None
+        agreed = max(camps.values(), key=len, default=[])
+        if not agreed:
+            state.result.agreement = None
             return
         objections = {name: said.text for name, (_, _, said) in latest.items() if name not in agreed}
-        floor.result.agreement = Agreement(False, latest[agreed[0]][1], tuple(agreed), objections)
-        floor.agreed = latest[agreed[0]][2]
+        state.result.agreement = Agreement(False, latest[agreed[0]][1], tuple(agreed), objections)
+        state.agreed = latest[agreed[0]][2]
 
 
 @dataclass
@@ -140,41 +132,46 @@ class _Ballot:
 class Voting(_Quorum):
     """An objection stays open until its author agrees or proposes, even when the proposal changes."""
 
-    async def open(self, floor: Floor) -> None:
-        floor.state[self] = _Ballot()
+    async def open(self, state: ChatState) -> None:
+        state.learnt[self] = _Ballot()
 
-    def brief(self, floor: Floor, turn: Turn) -> None:
-        if not turn.member.has_a_say:
+    def brief(self, state: ChatState, member: Member, briefing: Briefing) -> None:
+        if not member.has_a_say:
             return
-        turn.asides.append(_VOTE)
-        if proposal := floor.state[self].proposal:
-            turn.cue = f"(The current proposal is the one by {proposal.speaker}: {clip(proposal.text, 160)})"
+        briefing.asides.append(Aside("VOTE", wording.VOTE, ("agree", "object", "propose")))
+        if proposal := state.learnt[self].proposal:
+            briefing.cue = wording.PROPOSAL.format(speaker=proposal.speaker, text=one_line(clip(proposal.text, 160)))
         else:
-            turn.cue = "(There is no proposal yet. Make one.)"
+            briefing.cue = wording.NO_PROPOSAL
 
-    def hear(self, floor: Floor, turn: Turn, message: Message) -> None:
-        if not turn.member.has_a_say:
+    def decide(self, state: ChatState, pick: Pick, stated: Stated, said: Said) -> None:
+        member, proposal = state.group.members.get(pick.name), state.learnt[self].proposal
+        if member and not member.has_a_say:
             return
-        ballot: _Ballot = floor.state[self]
-        name, vote = message.speaker, read_vote(turn.heard.get("VOTE", ""))
-        is_draft = floor.chat.opening == "parallel" and floor.turns <= len(floor.chat.drafters)
-        if not ballot.proposal:
-            vote = "propose"
-        elif (is_draft or vote == "propose") and _comparable(message.text) == _comparable(ballot.proposal.text):
+        vote = stated.vote if proposal else "propose"
+        if proposal and (pick.is_draft or vote == "propose") and _comparable(said.text) == _comparable(proposal.text):
             vote = "agree"
-        elif is_draft:  # its author has not seen the proposal, so has no view of it yet
+        elif proposal and pick.is_draft:  # its author has not seen the proposal, so has no view of it yet
+            return
+        proposes_nothing = vote == "propose" and not said.text
+        said.vote = "abstain" if vote is None or proposes_nothing else vote
+
+    def hear(self, state: ChatState, heard: Heard) -> None:
+        ballot: _Ballot = state.learnt[self]
+        message, name, vote = heard.message, heard.message.speaker, heard.said.vote
+        if vote is None:
             return
         ballot.agreed.discard(name)
-        if vote == "object":
+        if vote == "abstain":
+            heard.scope.notice("abstention", f'"{name}" gave no vote that could be read, and so abstains.')
+        elif vote == "object":
             ballot.objections[name] = message.text
-        elif vote == "agree" or (vote == "propose" and message.text):
+        else:
             if vote == "propose":
                 ballot.proposal, ballot.agreed = message, set()
             ballot.agreed.add(name)
             ballot.objections.pop(name, None)
-        else:
-            turn.scope.notice("abstention", f'"{name}" gave no vote that could be read, and so abstains.')
         if proposal := ballot.proposal:
-            agreed = tuple(name for name in floor.chat.members if name in ballot.agreed)
-            floor.result.agreement = Agreement(False, floor.answer_in(proposal), agreed, dict(ballot.objections))
-            floor.agreed = proposal
+            agreed = tuple(name for name in state.group.members if name in ballot.agreed)
+            state.result.agreement = Agreement(False, state.answer_in(proposal), agreed, dict(ballot.objections))
+            state.agreed = proposal

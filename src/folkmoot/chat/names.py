@@ -2,19 +2,10 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections.abc import Iterable
 
 from folkmoot.agent.reading import find_word, json_values, without_thinking
-
-_SEPARATORS = re.compile(r"[\s_*`-]+")
-
-
-def fold(name: str) -> str:
-    """The form in which `fact\\_finder`, `**Fact Finder**` and `FACT_FINDER` are the same."""
-    folded = unicodedata.normalize("NFKC", name).casefold()
-    return _SEPARATORS.sub(" ", folded.replace("\\", "")).strip() or folded.strip()
+from folkmoot.members.labels import fold
 
 
 def named_in(reply: str, names: Iterable[str]) -> str | None:

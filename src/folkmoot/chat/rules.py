@@ -1,6 +1,8 @@
 """The parts that plug into a chat's loop.
 
-They keep no state of their own: what a rule learns in a run goes in `floor.state`, and a replay rebuilds it.
+They keep no state of their own: what a rule learns in a run goes in `state.learnt`. A rule reads a model's words only
+in `decide`, whose verdict is journaled, and learns only in `hear`. So a replay ends as the run did, however the reading
+has changed since.
 """
 
 from __future__ import annotations
@@ -8,63 +10,71 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
 
-from folkmoot.members.member import Turn
-from folkmoot.messages import Message
+from folkmoot.chat.group import Group
+from folkmoot.chat.state import ChatState, Heard, Pick, Stated
+from folkmoot.events import Said
+from folkmoot.members.member import Member
+from folkmoot.members.turn import Briefing
 from folkmoot.models import Model
 from folkmoot.result import Stop
 from folkmoot.run.scope import Scope
 
-if TYPE_CHECKING:
-    from folkmoot.chat.chat import Chat
-    from folkmoot.chat.floor import Floor
-
 
 class Rule:
-    def check(self, chat: Chat) -> None:
+    """A speaker policy, a stop condition or a memory."""
+
+    def check(self, group: Group) -> None:
         """Refuse a chat that it can't work in, when that is built."""
 
-    def needs_tools(self, chat: Chat, member: str) -> bool:
+    def needs_tools(self, group: Group, member: str) -> bool:
+        """Whether it gives `member` tools, so that its model must be able to call them."""
         return False
 
-    async def open(self, floor: Floor) -> None:
+    def drafts_needed(self, group: Group) -> int | None:
+        """How many matching drafts would end the chat, if any number would."""
+        return None
+
+    async def open(self, state: ChatState) -> None:
         """Before the first turn."""
 
-    def brief(self, floor: Floor, turn: Turn) -> None:
+    def brief(self, state: ChatState, member: Member, briefing: Briefing) -> None:
         """Before a turn: add to what the member is told."""
 
-    def hear(self, floor: Floor, turn: Turn, message: Message) -> None:
-        """After a turn, once its message is in the transcript."""
+    def decide(self, state: ChatState, pick: Pick, stated: Stated, said: Said) -> None:
+        """After a turn: note on `said`, which is about to be recorded, what the member's words come to."""
 
-    def strip(self, floor: Floor, speaker: str, text: str) -> str:
-        """`text` without anything that was meant for this rule and not for the reader of the output."""
-        return text
-
-
-class Pick(NamedTuple):
-    name: str
-    why: str
-    cue: str = ""
+    def hear(self, state: ChatState, heard: Heard) -> None:
+        """After a turn, live or replayed, once its message is in the transcript."""
 
 
 class Speaker(Rule, ABC):
-    """A way to choose who speaks next.
+    """A way to choose who speaks next. It is asked only when there is a choice, and never about a recorded turn.
 
-    It is asked only when there is a choice, and a replay reads its picks from the journal. One that `leads` is asked
-    before every turn, on a replay too, and may pick several members to speak at once.
+    Attributes:
+        leads: Whether it is asked before every turn, and may pick several members to speak at once.
+        opens_in_order: Whether the first member always opens.
+        keeps_the_floor: Whether a conversation's next message goes to whoever holds the floor.
+        agent: The name under which it calls a model.
     """
 
     leads = False
-    opens_in_order = False  # whether the first member always opens
+    opens_in_order = False
+    keeps_the_floor = False
+    agent = ""
 
-    def models(self, chat: Chat) -> Sequence[Model]:
+    def models(self, group: Group) -> Sequence[Model]:
+        """Those that it calls."""
         return ()
 
     @abstractmethod
-    async def choose(self, floor: Floor, scope: Scope, candidates: list[str]) -> list[Pick] | Stop: ...
+    async def choose(self, state: ChatState, scope: Scope, candidates: list[str]) -> list[Pick] | Stop:
+        """Who speaks next, or how the chat ends."""
 
-    async def close(self, floor: Floor, stop: Stop) -> None:
+    async def replay(self, state: ChatState, scope: Scope) -> None:
+        """Recall what it learnt in making the recorded choice `scope`."""
+
+    async def close(self, state: ChatState, stop: Stop) -> None:
         """After the last turn."""
 
 
@@ -72,33 +82,43 @@ class Condition(Rule, ABC):
     """When a chat ends. Combine conditions with `|` and `&`."""
 
     @abstractmethod
-    async def met(self, floor: Floor, scope: Scope) -> Stop | None: ...
+    async def met(self, state: ChatState, scope: Scope) -> Stop | None:
+        """How the chat ends, if it does now."""
 
     def parts(self) -> list[Condition]:
+        """The simple conditions that it is made of."""
         return [self]
 
     def __or__(self, other: Condition) -> Condition:
-        return _Both(self, other, need_both=False) if isinstance(other, Condition) else NotImplemented
+        return _Either(self, other) if isinstance(other, Condition) else NotImplemented
 
     def __and__(self, other: Condition) -> Condition:
-        return _Both(self, other, need_both=True) if isinstance(other, Condition) else NotImplemented
+        return _Both(self, other) if isinstance(other, Condition) else NotImplemented
 
     def __bool__(self) -> bool:
         raise TypeError('Combine stop conditions with "|" and "&". Python\'s "or" and "and" would drop one of them.')
 
 
 @dataclass(eq=False)
-class _Both(Condition):
+class _Pair(Condition, ABC):
     first: Condition
     second: Condition
-    need_both: bool
 
     def parts(self) -> list[Condition]:
         return [*self.first.parts(), *self.second.parts()]
 
-    async def met(self, floor: Floor, scope: Scope) -> Stop | None:
-        first = await self.first.met(floor, scope.labelled("a"))
-        if bool(first) != self.need_both:
-            return first
-        second = await self.second.met(floor, scope.labelled("b"))
-        return first if first and second and first.reason == "consensus" else second
+
+class _Either(_Pair):
+    async def met(self, state: ChatState, scope: Scope) -> Stop | None:
+        return await self.first.met(state, scope.labelled("a")) or await self.second.met(state, scope.labelled("b"))
+
+
+class _Both(_Pair):
+    async def met(self, state: ChatState, scope: Scope) -> Stop | None:
+        first = await self.first.met(state, scope.labelled("a"))
+        if first is None:
+            return None
+        second = await self.second.met(state, scope.labelled("b"))
+        if second is None:
+            return None
+        return first if first.reason == "consensus" else second  # consensus says more than any other reason

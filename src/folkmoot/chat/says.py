@@ -4,82 +4,87 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from folkmoot.agent.reading import find_word
-from folkmoot.chat.floor import Floor
-from folkmoot.chat.rules import Condition, Pick
+from folkmoot.chat.group import Group
+from folkmoot.chat.rules import Condition
+from folkmoot.chat.state import ChatState, Heard, Pick, Stated
 from folkmoot.chat.transitions import member_name
-from folkmoot.members.member import Aside, Turn
-from folkmoot.messages import Message
+from folkmoot.events import Said
+from folkmoot.members.member import Member
+from folkmoot.members.turn import Aside, Briefing
+from folkmoot.prompts import chat as wording
 from folkmoot.result import Stop
 from folkmoot.run.scope import Scope
-
-if TYPE_CHECKING:
-    from folkmoot.chat.chat import Chat
 
 _OPENING_MARKS = "*_`\"'“[(「"
 _CLOSING_MARKS = "*_`\"'”])」.!。！:：,"
 
 
 @dataclass
-class _Heard:
+class _Watch:
     sayers: dict[str, None] = field(default_factory=dict)  # those whose latest message has the word, oldest first
     awaiting_code: str | None = None
 
 
 @dataclass(eq=False)
 class Says(Condition):
+    """Met while the latest message of a member, or of `by`, has `word`."""
+
     word: str
     by: Any
 
-    def _only(self, chat: Chat) -> str | None:
-        return None if self.by is None else member_name(self.by, chat.members, f'stop.says("{self.word}", by=...)')
+    def _only(self, group: Group) -> str | None:
+        return None if self.by is None else member_name(self.by, group.members, f'stop.says("{self.word}", by=...)')
 
-    def check(self, chat: Chat) -> None:
-        self._only(chat)
+    def check(self, group: Group) -> None:
+        self._only(group)
 
-    async def open(self, floor: Floor) -> None:
-        floor.state[self] = _Heard()
+    async def open(self, state: ChatState) -> None:
+        only = self._only(state.group)
+        state.learnt[self] = _Watch()
+        state.strips.append(lambda speaker, text: without_word(text, self.word) if only in (None, speaker) else text)
 
-    def brief(self, floor: Floor, turn: Turn) -> None:
-        member, only = turn.member, self._only(floor.chat)
+    def brief(self, state: ChatState, member: Member, briefing: Briefing) -> None:
+        only, schema = self._only(state.group), member.schema
         is_named, knows = member.name == only, self.word in getattr(member, "instructions", "")
-        if (schema := member.schema) and schema != {"type": "string"}:  # JSON leaves no room for a closing word
-            if (is_named or (knows and only is None)) and self.word not in json.dumps(schema, ensure_ascii=False):
-                meaning = f"{self.word} when the task is done, and only then"
-                turn.asides.append(Aside("STATUS", meaning, ("continue", self.word)))
+        if schema and schema != {"type": "string"}:  # JSON leaves no room for a closing word
+            may_say = is_named or (knows and only is None)
+            if may_say and self.word not in json.dumps(schema, ensure_ascii=False):
+                briefing.asides.append(Aside("STATUS", wording.STATUS.format(word=self.word), ("continue", self.word)))
         elif is_named and not knows:
-            turn.notes.append(f"When the task is done, and only then, end your message with {self.word}.")
+            briefing.notes.append(wording.STOP_WORD.format(word=self.word))
 
-    def hear(self, floor: Floor, turn: Turn, message: Message) -> None:
-        heard: _Heard = floor.state[self]
-        heard.sayers.pop(message.speaker, None)
-        if sayer := heard.awaiting_code:
-            heard.awaiting_code = None
-            if turn.member.succeeded(message):
-                heard.sayers[sayer] = None
-        if not turn.member.has_a_say or self._only(floor.chat) not in (None, message.speaker):
+    def decide(self, state: ChatState, pick: Pick, stated: Stated, said: Said) -> None:
+        if any(find_word(stated.reply, self.word)):
+            said.stop_words += (self.word,)
+
+    def hear(self, state: ChatState, heard: Heard) -> None:
+        watch: _Watch = state.learnt[self]
+        message = heard.message
+        watch.sayers.pop(message.speaker, None)
+        if sayer := watch.awaiting_code:
+            watch.awaiting_code = None
+            if heard.member is None or heard.member.succeeded(heard.scope):
+                watch.sayers[sayer] = None
+        counts = heard.has_a_say and self._only(state.group) in (None, message.speaker)
+        if not counts or not (self.word in heard.said.stop_words or any(find_word(message.text, self.word))):
             return
-        if not any(find_word(message.text if message.data is None else turn.reply or message.text, self.word)):
-            return
-        runners = [name for name, member in floor.chat.members.items() if member.has_work_in(message)]
-        if runner := next((name for name in runners if name in floor.candidates()), None):
-            heard.awaiting_code = message.speaker
-            floor.must_speak = Pick(runner, f"the code must run before {self.word} counts")
+        runners = [name for name, member in state.group.members.items() if member.has_work_in(message)]
+        if runner := next((name for name in runners if name in state.candidates()), None):
+            watch.awaiting_code = message.speaker
+            state.must_speak = Pick(runner, f"the code must run before {self.word} counts")
             return
         if runners:
-            turn.scope.notice(
+            heard.scope.notice(
                 "code-skipped", f'The code did not run: "{runners[0]}" may not follow "{message.speaker}".'
             )
-        heard.sayers[message.speaker] = None
+        watch.sayers[message.speaker] = None
 
-    async def met(self, floor: Floor, scope: Scope) -> Stop | None:
-        sayer = next(reversed(floor.state[self].sayers), None)
+    async def met(self, state: ChatState, scope: Scope) -> Stop | None:
+        sayer = next(reversed(state.learnt[self].sayers), None)
         return Stop("done", sayer) if sayer else None
-
-    def strip(self, floor: Floor, speaker: str, text: str) -> str:
-        return without_word(text, self.word) if self._only(floor.chat) in (None, speaker) else text
 
 
 def without_word(text: str, word: str) -> str:

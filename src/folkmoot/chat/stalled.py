@@ -11,10 +11,8 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from folkmoot.agent.reading import UNSPACED
-from folkmoot.chat.floor import Floor
 from folkmoot.chat.rules import Condition
-from folkmoot.members.member import Turn
-from folkmoot.messages import Message
+from folkmoot.chat.state import ChatState, Heard
 from folkmoot.result import Stop
 from folkmoot.run.scope import Scope
 
@@ -60,12 +58,12 @@ class _Watch:
 class Stalled(Condition):
     turns: int
 
-    async def open(self, floor: Floor) -> None:
-        floor.state[self] = _Watch()
+    async def open(self, state: ChatState) -> None:
+        state.learnt[self] = _Watch()
 
-    def hear(self, floor: Floor, turn: Turn, message: Message) -> None:
-        watch: _Watch = floor.state[self]
-        text = unicodedata.normalize("NFKC", message.text).casefold()
+    def hear(self, state: ChatState, heard: Heard) -> None:
+        watch: _Watch = state.learnt[self]
+        text = unicodedata.normalize("NFKC", heard.message.text).casefold()
         terms = _terms(text)
         # What it says between its courtesies, so that "Thanks!" in front of an old message doesn't make it new.
         core = _terms(" ".join(clause for clause in _CLAUSE.findall(text) if not _is_courtesy(clause)))
@@ -73,5 +71,5 @@ class Stalled(Condition):
         watch.idle_turns = watch.idle_turns + 1 if is_idle else 0
         watch.recent.extend({terms, core})
 
-    async def met(self, floor: Floor, scope: Scope) -> Stop | None:
-        return Stop("stalled") if floor.state[self].idle_turns >= max(self.turns, len(floor.chat.members)) else None
+    async def met(self, state: ChatState, scope: Scope) -> Stop | None:
+        return Stop("stalled") if state.learnt[self].idle_turns >= max(self.turns, len(state.group.members)) else None

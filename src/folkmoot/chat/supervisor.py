@@ -4,41 +4,34 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
 
 from folkmoot.agent.output import Output
 from folkmoot.agent.reading import answer_of
 from folkmoot.agent.window import consult
-from folkmoot.chat.floor import Floor
-from folkmoot.chat.names import fold, named_in
-from folkmoot.chat.rules import Pick, Speaker
-from folkmoot.chat.selector import roster
+from folkmoot.chat import format_1
+from folkmoot.chat.group import Group
+from folkmoot.chat.names import named_in
+from folkmoot.chat.rules import Speaker
+from folkmoot.chat.state import ChatState, Pick
 from folkmoot.errors import ConfigError
-from folkmoot.members.member import Turn
+from folkmoot.events import CallEnded, Notice, Recorded, Said
+from folkmoot.gates.model import is_answered
+from folkmoot.members.labels import SUPERVISOR, fold, one_line
+from folkmoot.members.member import Member
+from folkmoot.members.recorded import calls_in
+from folkmoot.members.turn import Briefing
 from folkmoot.messages import Message, clip
 from folkmoot.models import Item, Model
-from folkmoot.models.prompt import Prompt
+from folkmoot.prompts import agent as agent_wording, supervisor as wording
 from folkmoot.result import Stop
 from folkmoot.run.scope import Scope
 
-if TYPE_CHECKING:
-    from folkmoot.chat.chat import Chat
-
-SUPERVISOR = "supervisor"
 _TRIES = 3
 _IDLE_CHECKS_PER_PLAN = 2
 _MOST_REPLANS = 2
-
-_ROLE = """You supervise a team, and do none of its work yourself. The members:
-{roster}
-
-Each time you are asked, give:
-- plan: the steps that remain.
-- progress: whether the latest messages brought the task closer to done.
-- assignments: who acts now, each with one specific instruction. Several work at once and can't see each other's \
-replies, so give more than one only for independent work. Give none once the task is done.
-- answer: once the task is done, the whole final answer for the user. Until then, an empty string."""
 
 
 @dataclass
@@ -57,126 +50,167 @@ class Decision:
 
 @dataclass
 class _Ledger:
-    """What the supervisor knows in one run."""
+    """What the supervisor knows in one run, beside its view."""
 
     output: Output
-    prompt: Prompt = field(default_factory=Prompt)
-    seen: int = 0
-    plan: list[str] = field(default_factory=list)
+    plan: str = ""
     idle_checks: int = 0
     replans: int = 0
 
 
 @dataclass(eq=False)
 class Supervisor(Speaker):
+    """Its orders and answer are messages, and its plan is a notice, so a replay reads none of its replies."""
+
     model: Model | None = None
     leads = True
+    agent = SUPERVISOR
 
-    def check(self, chat: Chat) -> None:
-        self.models(chat)
-        if SUPERVISOR in map(fold, chat.members):
+    def check(self, group: Group) -> None:
+        self.models(group)
+        if SUPERVISOR in map(fold, group.members):
             raise ConfigError(f'"{SUPERVISOR}" is the name under which this policy speaks. Rename that member.')
 
-    def models(self, chat: Chat) -> Sequence[Model]:
-        return [self.model or chat.first_model]
+    def models(self, group: Group) -> Sequence[Model]:
+        return [self.model or group.first_model]
 
-    async def open(self, floor: Floor) -> None:
-        floor.state[self] = _Ledger(Output(Decision))
+    async def open(self, state: ChatState) -> None:
+        state.learnt[self] = _Ledger(Output(Decision))
 
-    def brief(self, floor: Floor, turn: Turn) -> None:
-        turn.notes.append(f"The {SUPERVISOR} gives you instructions. Carry out your latest one.")
+    def brief(self, state: ChatState, member: Member, briefing: Briefing) -> None:
+        briefing.notes.append(wording.MEMBER.format(supervisor=SUPERVISOR))
 
-    async def choose(self, floor: Floor, scope: Scope, candidates: list[str]) -> list[Pick] | Stop:
-        ledger: _Ledger = floor.state[self]
-        decision = await self._decide(floor, scope, candidates, "Decide what happens next.")
-        if decision and decision.assignments and floor.turns:
+    async def choose(self, state: ChatState, scope: Scope, candidates: list[str]) -> list[Pick] | Stop:
+        ledger: _Ledger = state.learnt[self]
+        decision = await self._decide(state, scope, candidates, wording.DECIDE)
+        if decision and decision.assignments and state.turns:
             ledger.idle_checks = 0 if decision.progress else ledger.idle_checks + 1
         if ledger.idle_checks >= _IDLE_CHECKS_PER_PLAN:
-            if ledger.replans == _MOST_REPLANS:
+            if ledger.replans >= _MOST_REPLANS:
                 return Stop("stalled", SUPERVISOR)
             ledger.idle_checks, ledger.replans = 0, ledger.replans + 1
             scope.notice("replan", "The team is making no progress, so the supervisor makes a new plan.")
-            decision = await self._decide(floor, scope, candidates, "That plan has stalled. Make a different one.")
+            decision = await self._decide(state, scope, candidates, wording.REPLAN)
+        if ledger.idle_checks:
+            scope.journal.add_once(Recorded(scope.at("idle"), "checks without progress", "", ledger.idle_checks))
+
         if not decision:
-            name = floor.next_in_order(candidates)
+            name = state.next_in_order(candidates)
             scope.notice(
                 "selector-fallback", f'The supervisor named no candidate, so "{name}" speaks, as next in order.'
             )
             return [Pick(name, "next in order, as the supervisor named no candidate")]
         if not decision.assignments:
-            self._answer(floor, decision.answer)
+            self._answer(state, decision.answer)
             return Stop("done", SUPERVISOR)
-        if decision.plan != ledger.plan:
-            ledger.plan = decision.plan
-            scope.notice("plan", "\n".join(f"{number}. {step}" for number, step in enumerate(decision.plan, 1)))
-        orders = "\n".join(f"@{one.member}: {one.instruction}" for one in decision.assignments)
-        floor.messages.append(message := Message(SUPERVISOR, orders))
-        floor.scope.say(f"orders{floor.turns + 1}", message)
+        return self._assign(state, scope, decision)
+
+    async def replay(self, state: ChatState, scope: Scope) -> None:
+        ledger: _Ledger = state.learnt[self]
+        journal, everyone = scope.journal, list(state.group.members)
+        calls = [step for step in calls_in(scope) if is_answered(scope, step)]
+        for number in range(len(calls)):
+            again = wording.AGAIN.format(problem=agent_wording.UNFIT)
+            request = again if number else self._request(state, everyone, wording.DECIDE)
+            await self._ask(state, scope, request, self._schema(state))
+
+        plan, replan = journal.find(Notice, scope.at("plan")), journal.find(Notice, scope.at("replan"))
+        for notice in filter(None, [replan, plan]):
+            journal.add_once(notice)
+        ledger.plan = plan.text if plan else ledger.plan
+        ledger.replans += bool(replan)
+        last_reply = journal.find(CallEnded, calls[-1]) if calls else None
+        if last_reply and journal.is_format_1(last_reply) and state.turns and not replan:
+            ledger.idle_checks = ledger.idle_checks + 1 if format_1.reports_no_progress(last_reply.text) else 0
+        else:
+            idle = journal.find(Recorded, scope.at("idle"))
+            ledger.idle_checks = idle.value if idle else 0
+
+    async def close(self, state: ChatState, stop: Stop) -> None:
+        """Stopped short, it still gives the best answer that it can. A stop condition that was met has its own."""
+        if stop.reason in ("done", "consensus") or state.group.answer_by in state.answers:
+            return
+        closing = state.scope.labelled(f"close{state.number - 1}")
+        text = await closing.enter(lambda scope: self._ask(state, scope, wording.CLOSE, None))
+        recorded = closing.journal.find(Said, state.scope.at(f"answer{state.number - 1}"))
+        self._answer(state, recorded.text if recorded else text)
+
+    def _assign(self, state: ChatState, scope: Scope, decision: Decision) -> list[Pick]:
+        ledger: _Ledger = state.learnt[self]
+        plan = "\n".join(f"{number}. {step}" for number, step in enumerate(decision.plan, 1))
+        if plan != ledger.plan:
+            ledger.plan = plan
+            scope.notice("plan", plan)
+        orders = (wording.ORDER.format(member=one.member, instruction=one.instruction) for one in decision.assignments)
+        message = Message(SUPERVISOR, "\n".join(orders))
+        state.messages.append(message)
+        state.scope.say(f"orders{state.number}", message)
         return [
             Pick(one.member, f"assigned by the supervisor: {clip(one.instruction, 200)}")
             for one in decision.assignments
         ]
 
-    async def _decide(self, floor: Floor, scope: Scope, candidates: list[str], request: str) -> Decision | None:
-        ledger: _Ledger = floor.state[self]
-        schema = json.loads(json.dumps(ledger.output.schema()))
-        schema["$defs"]["Assignment"]["properties"]["member"]["enum"] = list(floor.chat.members)
-        if ledger.plan:  # restated, so that it outlives any trimming
-            request += f" Your plan so far: {'; '.join(ledger.plan)}."
-        request += f" Who may act now: {', '.join(candidates)}. Reply in JSON."
-        for _ in range(_TRIES):
+    def _answer(self, state: ChatState, text: str) -> None:
+        message = Message(SUPERVISOR, text)
+        state.scope.say(f"answer{state.number - 1}", message)
+        state.enter(message)
+
+    async def _decide(self, state: ChatState, scope: Scope, candidates: list[str], request: str) -> Decision | None:
+        ledger: _Ledger = state.learnt[self]
+        request = self._request(state, candidates, request)
+        # Up to a new plan, a recorded reply that another call follows was of no use, however it reads now.
+        retried = 0 if scope.journal.find(Notice, scope.at("replan")) else len(calls_in(scope)) - 1
+        for number in range(_TRIES):
+            reply = await self._ask(state, scope, request, self._schema(state))
             try:
-                decision: Decision = ledger.output.parse(await self._ask(floor, scope, request, schema))[0]
-                decision.assignments = _allowed(floor, decision.assignments, candidates)
+                if number < retried:
+                    raise ValueError(agent_wording.UNFIT)
+                decision: Decision = ledger.output.parse(reply)[0]
+                decision.assignments = _allowed(state, decision.assignments, candidates)
                 if not decision.assignments and not decision.answer.strip():
-                    raise ValueError("it has neither an assignment nor an answer")
+                    raise ValueError(wording.NOTHING_DECIDED)
                 return decision
             except ValueError as problem:
-                request = f"That can't be used: {problem}. Reply again, in JSON."
+                request = wording.AGAIN.format(problem=one_line(str(problem)))
         return None
 
-    async def _ask(self, floor: Floor, scope: Scope, request: str, schema: dict[str, Any] | None) -> str:
-        ledger: _Ledger = floor.state[self]
-        prompt, chat = ledger.prompt, floor.chat
-        for index in range(ledger.seen, len(floor.messages)):
-            message = floor.messages[index]
-            if index == floor.task:
-                prompt.task = len(prompt.parts)
-            if message.speaker != SUPERVISOR or index < floor.task:
-                prompt.add(Item("user", f"{message.speaker}: {message.text}"))
-        ledger.seen = len(floor.messages)
+    def _request(self, state: ChatState, candidates: list[str], request: str) -> str:
+        plan = one_line(state.learnt[self].plan)  # restated, so that it outlives any trimming
+        sentences = [request, plan and wording.PLAN_SO_FAR.format(plan=plan)]
+        return " ".join(filter(None, [*sentences, wording.CANDIDATES.format(candidates=", ".join(candidates))]))
+
+    def _schema(self, state: ChatState) -> dict[str, Any]:
+        schema: dict[str, Any] = deepcopy(state.learnt[self].output.schema())
+        schema["$defs"]["Assignment"]["properties"]["member"]["enum"] = list(state.group.members)
+        return schema
+
+    async def _ask(self, state: ChatState, scope: Scope, request: str, schema: dict[str, Any] | None) -> str:
+        group, view = state.group, state.conversation.views[SUPERVISOR]
+        view.catch_up(SUPERVISOR, state.messages, state.task, group.folded_names)
+        prompt = view.prompt
         prompt.add(Item("user", request))
-        notes = [_ROLE.format(roster=roster(chat, list(chat.members))), chat.memory.note(floor) if chat.memory else ""]
-        notes.append(f"The schema: {json.dumps(schema, ensure_ascii=False)}" if schema else "")
+        notes = [wording.ROLE.format(roster=group.roster(list(group.members))), state.memory_note]
+        notes.append(wording.SCHEMA.format(schema=json.dumps(schema, ensure_ascii=False)) if schema else "")
         prompt.instructions = "\n\n".join(filter(None, notes))
         prompt.output = schema
-        prompt.add(reply := (await consult(scope, SUPERVISOR, self.models(chat)[0], prompt)).item)
+        prompt.setup = {"members": group.roster_setup(), "memory": state.memory}
+        reply = (await consult(scope, SUPERVISOR, self.models(group)[0], prompt)).item
+        prompt.add(reply)
         return answer_of(reply.text)
 
-    def _answer(self, floor: Floor, text: str) -> None:
-        floor.enter(f"answer{floor.turns}", Message(SUPERVISOR, text))
 
-    async def close(self, floor: Floor, stop: Stop) -> None:
-        """Stopped short, it still gives the best answer that it can. A stop condition that was met has its own."""
-        if stop.reason not in ("done", "consensus") and floor.chat.answer_by not in floor.answers:
-            request = "The team has stopped. In plain text, not JSON, give the user the best final answer that you can."
-            closing = floor.scope.labelled(f"close{floor.turns}")
-            self._answer(floor, await closing.enter(lambda scope: self._ask(floor, scope, request, None)))
-
-
-def _allowed(floor: Floor, assignments: list[Assignment], candidates: list[str]) -> list[Assignment]:
+def _allowed(state: ChatState, assignments: list[Assignment], candidates: list[str]) -> list[Assignment]:
     """As many of them as can run at once, within the turn limit and with each entry following the transitions."""
-    chat, allowed = floor.chat, list[Assignment]()
-    for one in assignments[: chat.turn_limit - floor.turns]:
-        name = named_in(one.member, chat.members)
+    group, allowed = state.group, list[Assignment]()
+    for one in assignments[: group.turn_limit - state.turns]:
+        name = named_in(one.member, group.members)
         if name is None or (not allowed and name not in candidates):
-            raise ValueError(f'"{one.member}" is not one of {", ".join(candidates)}')
+            raise ValueError(wording.NOT_A_CANDIDATE.format(name=one.member, candidates=", ".join(candidates)))
         if allowed:
             before = allowed[-1].member
-            may_follow = name in chat.transitions.followers(before) and not chat.transitions.is_conditional(
-                before, name
-            )
-            if not may_follow or any(earlier.member == name for earlier in allowed):
+            may_follow = name in group.transitions.followers(before)
+            is_assigned = any(earlier.member == name for earlier in allowed)
+            if is_assigned or not may_follow or group.transitions.is_conditional(before, name):
                 break
         allowed.append(Assignment(name, one.instruction))
     return allowed

@@ -23,6 +23,8 @@ def member_name(member: Any, names: Iterable[str], where: str) -> str:
 
 
 class Transitions:
+    """A chat's `transitions` or `forbid`, and `allow_repeat`."""
+
     def __init__(
         self, names: Sequence[str], allowed: Edges | None, forbidden: Edges | None, allow_repeat: bool
     ) -> None:
@@ -45,9 +47,8 @@ class Transitions:
             row = table[member_name(source, self._order, where)] = {}
             for target, predicate in targets.items():
                 name = member_name(target, self._order, where)
-                if not (predicate is None or predicate is True or callable(predicate)) or iscoroutinefunction(
-                    predicate
-                ):
+                is_sync_function = callable(predicate) and not iscoroutinefunction(predicate)
+                if not (predicate is None or predicate is True or is_sync_function):
                     raise ConfigError(
                         f'In {where}, the edge to "{name}" needs a sync function of the last message, or None.'
                     )
@@ -75,11 +76,8 @@ class Transitions:
         """Those who may follow this message."""
         row = (self._allowed or self._forbidden).get(message.speaker, {})
         wanted = self._allowed is not None
-        return [
-            name
-            for name in self.followers(message.speaker)
-            if not (test := row.get(name)) or bool(test(message)) == wanted
-        ]
+        tests = ((name, row.get(name)) for name in self.followers(message.speaker))
+        return [name for name, test in tests if not test or bool(test(message)) == wanted]
 
     def require_reachable(self, openers: Sequence[str]) -> None:
         reached, frontier = set(openers), list(openers)

@@ -11,7 +11,8 @@ from folkmoot.agent.conversational import Conversational
 from folkmoot.chat.chat import Chat
 from folkmoot.cli.grading import is_unusable_reply, normal
 from folkmoot.errors import ConfigError, ModelError
-from folkmoot.members.member import Seat
+from folkmoot.members.turn import Speech, Turn
+from folkmoot.members.view import ConversationState, View
 from folkmoot.messages import Message
 from folkmoot.models import Model
 from folkmoot.prompts import baselines as prompts
@@ -70,10 +71,10 @@ class MajorityVote(Conversational[Any]):
     def _check(self, *, images: bool) -> None:
         self.voter.check(images=images)
 
-    def seat(self) -> Seat:
+    async def speak(self, turn: Turn, view: View) -> Speech:
         raise ConfigError("A majority vote is a baseline, and takes no turn in a chat.")
 
-    async def converse(self, scope: Scope, result: Result[Any], task: int) -> None:
+    async def converse(self, scope: Scope, result: Result[Any], task: int, state: ConversationState) -> None:
         asked = result.messages[task].text
         if self.voter.output is str:
             asked = prompts.with_answer_line(asked)

@@ -18,7 +18,9 @@ from folkmoot.cli.options import model_option
 from folkmoot.cli.screen import Screen, counted, one_line, print_json, table, text
 from folkmoot.cli.transcript import Colours
 from folkmoot.graph import Graph
-from folkmoot.members.member import FunctionMember, Human, Member
+from folkmoot.members.function import FunctionMember
+from folkmoot.members.human import Human
+from folkmoot.members.member import Member
 from folkmoot.models.checks import check_model
 from folkmoot.teamfile import load_team
 from folkmoot.teamfile.document import spelling

@@ -21,7 +21,7 @@ from folkmoot.cli.baselines import SINGLE, VOTE, MajorityVote, single_agent
 from folkmoot.cli.chance import interval
 from folkmoot.cli.grading import is_correct, is_unusable_reply
 from folkmoot.errors import ConfigError, FolkmootError
-from folkmoot.members.member import Human
+from folkmoot.members.human import Human
 from folkmoot.result import Result
 from folkmoot.run.job import Job
 from folkmoot.run.scope import Scope

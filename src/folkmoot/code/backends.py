@@ -12,6 +12,7 @@ from typing import ClassVar
 
 from folkmoot.code.outcome import Capture
 from folkmoot.errors import ConfigError, needs_extra
+from folkmoot.prompts import code as wording
 
 # Where a sandbox sees the work folder and an unnamed script. Under /run, since no Python is installed there.
 WORK = "/run/work"
@@ -34,7 +35,11 @@ class Backend:
     env: Mapping[str, str]
 
     languages: ClassVar[tuple[str, ...]] = ("python", "shell")
-    summary: ClassVar[str]  # what a model should know before it writes code
+
+    @property
+    def summary(self) -> str:
+        """What a model should know before it writes code."""
+        raise NotImplementedError
 
     def check(self) -> None:
         """Raise `ConfigError` unless code can run here."""
@@ -46,7 +51,10 @@ class Backend:
 
 class Monty(Backend):
     languages = ("python",)
-    summary = "It is a subset of Python, with little of the standard library, no packages and no network."
+
+    @property
+    def summary(self) -> str:
+        return wording.MONTY
 
     def check(self) -> None:
         with needs_extra("code"):
@@ -67,7 +75,9 @@ class Monty(Backend):
 
 
 class Bubblewrap(Backend):
-    summary = "There is no network, so nothing can be installed. Write files in the current folder."
+    @property
+    def summary(self) -> str:
+        return wording.BUBBLEWRAP
 
     def check(self) -> None:
         advice = 'Use Sandbox("monty"), which runs a subset of Python anywhere'
@@ -127,7 +137,9 @@ class Bubblewrap(Backend):
 
 
 class Host(Backend):
-    summary = "It runs on the user's own machine, so change nothing outside the current folder."
+    @property
+    def summary(self) -> str:
+        return wording.HOST
 
     async def run(self, script: Script, output: Capture) -> int:
         from folkmoot.code.process import run_process
@@ -141,7 +153,7 @@ class Host(Backend):
         name = "python" if script.language == "python" else "bash"
         interpreter = shutil.which(name, path=env["PATH"]) if name == "bash" or "PATH" in self.env else sys.executable
         if not interpreter:
-            output.note(f"There is no {name} on this machine.")
+            output.note(wording.NO_INTERPRETER.format(name=name))
             return 127
         with tempfile.TemporaryDirectory(prefix="folkmoot-") as spare:
             path = script.folder / script.saved_as if script.saved_as else _save(script, spare)

@@ -15,6 +15,7 @@ import pydantic_monty as monty
 
 from folkmoot import loops
 from folkmoot.code.outcome import Capture
+from folkmoot.prompts import code as wording
 
 
 class MontyRun:
@@ -61,7 +62,7 @@ class MontyRun:
                 self._output.note(error.display())
             except monty.MontyError as error:
                 if not self._stopped.is_set():
-                    self._output.note(f"The interpreter gave up: {error}")
+                    self._output.note(wording.INTERPRETER_GAVE_UP.format(error=error))
         return 1
 
     def _print(self, _stream: str, text: str) -> None:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from folkmoot.prompts import code as wording
+
 TIMED_OUT = 124  # as timeout(1) has it
-SUCCEEDED = "The code succeeded"
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,10 +21,10 @@ class Outcome:
 
     def __str__(self) -> str:
         """The report that a model reads."""
-        failure = "The code timed out" if self.timed_out else f"The code failed (exit code {self.exit_code})"
-        verdict = SUCCEEDED if self.ok else failure
+        failure = wording.TIMED_OUT if self.timed_out else wording.FAILED.format(exit_code=self.exit_code)
         output = self.output.rstrip()
-        return f"{verdict}. Output:\n{output}" if output else f"{verdict} and printed nothing."
+        report = wording.WITH_OUTPUT if output else wording.WITHOUT_OUTPUT
+        return report.format(verdict=wording.SUCCEEDED if self.ok else failure, output=output)
 
 
 class Capture:
@@ -49,5 +50,5 @@ class Capture:
 
     def text(self) -> str:
         lost = self._total - len(self._head) - len(self._tail)
-        gap = f"\n[... {lost:,} bytes left out ...]\n".encode() if lost else b""
+        gap = wording.LEFT_OUT.format(size=lost).encode() if lost else b""
         return (self._head + gap + self._tail).decode(errors="replace")

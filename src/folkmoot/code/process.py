@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from folkmoot.code.outcome import Capture
+from folkmoot.prompts import code as wording
 
 MAX_PROCESSES = 128
 _KILLED = 137
@@ -69,9 +70,9 @@ class _Tree:
         """The limit that the tree is over, if any."""
         self._refresh()
         if len(self._members) > MAX_PROCESSES:
-            return f"{MAX_PROCESSES} processes"
+            return wording.PROCESSES.format(count=MAX_PROCESSES)
         is_over = all(sum(_used(member, exact) for member in self._members) > memory for exact in (False, True))
-        return f"{memory // 2**20} MB of memory" if is_over else None
+        return wording.MEMORY.format(megabytes=memory // 2**20) if is_over else None
 
     def kill(self) -> None:
         self._refresh()
@@ -108,7 +109,7 @@ async def run_process(
         finally:
             transport.close()
     if excess:
-        output.note(f"Stopped for using more than {excess}.")
+        output.note(wording.EXCESS.format(excess=excess))
         return _KILLED
     code = transport.get_returncode() or 0
     return code if code >= 0 else 128 - code  # a signal, as a shell reports it

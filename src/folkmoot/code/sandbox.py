@@ -16,17 +16,23 @@ from folkmoot.code.outcome import TIMED_OUT, Capture, Outcome
 from folkmoot.code.workspace import Workspace
 from folkmoot.errors import ConfigError, require_count, suggest
 from folkmoot.messages import encodable
+from folkmoot.prompts import code as wording
 
 if TYPE_CHECKING:
-    from folkmoot.agent.tools import Tool
+    from folkmoot.members.tool import Tool
 
 
 class Sandbox:
     """Where code runs, and its limits.
 
-    `kind` is "monty" (a subset of Python, on any platform), "bubblewrap" (full Python and shell, on Linux) or "host"
-    (no isolation at all). `folder` is the one place that code may write to; without it, each run has an empty one
-    that is then deleted. `timeout` is in seconds for each block, and `max_output` in bytes for a whole run.
+    Args:
+        kind: "monty" (a subset of Python, on any platform), "bubblewrap" (full Python and shell, on Linux) or "host"
+            (no isolation at all).
+        folder: The one place that code may write to. Without it, each run has an empty one that is then deleted.
+        timeout: In seconds, for each block.
+        memory_mb: The most memory that the code may use.
+        max_output: In bytes, for a whole run. Of more than that, the start and the end are kept.
+        env: Environment variables for the code, which gets none of this process's keys.
     """
 
     def __init__(
@@ -74,10 +80,12 @@ class Sandbox:
         self, name: str = "run_code", *, needs_approval: bool = False, retry_safe: bool | None = None
     ) -> "Tool":
         """A tool with which an agent runs code here."""
-        from folkmoot.code.runner import code_tool
+        from folkmoot.code.tool import code_tool  # with it comes all of an agent
 
         safe = self.leaves_no_trace if retry_safe is None else retry_safe
-        return code_tool(self, name, needs_approval=needs_approval, retry_safe=safe)
+        return code_tool(
+            self.run_blocks, self.languages, self.summary, name, needs_approval=needs_approval, retry_safe=safe
+        )
 
     async def run(self, code: str, language: str = "python") -> Outcome:
         """Run one script. Whatever the code does wrong is told in the outcome, not raised."""
@@ -93,7 +101,7 @@ class Sandbox:
                     async with asyncio.timeout(self.timeout):
                         exit_code = await self._run_block(block, workspace, output)
                 except TimeoutError:
-                    output.note(f"Stopped at the time limit of {self.timeout:g} s.")
+                    output.note(wording.TIME_LIMIT.format(seconds=self.timeout))
                     return Outcome(output.text(), TIMED_OUT, timed_out=True)
                 if exit_code:
                     break
@@ -111,9 +119,10 @@ class Sandbox:
         if block.kind in self.languages:
             return await self._backend.run(Script(encodable(block.code), block.kind, workspace.root, saved_as), output)
         if saved_as and block.kind != "shell":
-            output.note(f"Saved {saved_as}.")
+            output.note(wording.SAVED.format(path=saved_as))
             return 0
-        output.note(f"Can't run {block.language or 'unlabelled'} code here. Write {' or '.join(self.languages)}.")
+        language = block.language or wording.UNLABELLED
+        output.note(wording.CANNOT_RUN.format(language=language, languages=" or ".join(self.languages)))
         return 1
 
     @contextmanager

@@ -15,6 +15,7 @@ from typing import Literal
 
 from folkmoot.errors import ConfigError
 from folkmoot.messages import encodable
+from folkmoot.prompts import files as wording
 
 MAX_FILE_BYTES = 10_000_000
 _NO_LINK_OR_WAIT = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
@@ -38,7 +39,7 @@ class Workspace:
             path = Path(os.path.realpath(self.root / encodable(name).replace("\\", "/")))
             if path.is_relative_to(self.root):
                 return path
-        raise ConfigError(f'{name!r} is outside the work folder. Use a relative name, such as "notes/plan.md".')
+        raise ConfigError(wording.OUTSIDE.format(name=name))
 
     def read(self, name: str, *, keep_bom: bool = False) -> str:
         with self._reach(name, "read") as (folder, last):
@@ -46,17 +47,17 @@ class Workspace:
             descriptor = os.open(last, os.O_RDONLY | _NO_LINK_OR_WAIT, dir_fd=folder)
             try:
                 if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-                    raise OSError(0, "Not a file")
+                    raise OSError(0, wording.NOT_A_FILE)
                 with open(descriptor, "rb", closefd=False) as file:
                     data = file.read(MAX_FILE_BYTES + 1)
             finally:
                 os.close(descriptor)
         if len(data) > MAX_FILE_BYTES:
-            raise ConfigError(f"{name!r} is over {MAX_FILE_BYTES // 10**6} MB, too large to read.")
+            raise ConfigError(wording.TOO_LARGE.format(name=name, megabytes=MAX_FILE_BYTES // 10**6))
         try:
             return data.decode("utf-8" if keep_bom else "utf-8-sig")
         except UnicodeDecodeError:
-            raise ConfigError(f"{name!r} is not UTF-8 text.") from None
+            raise ConfigError(wording.NOT_TEXT.format(name=name)) from None
 
     def write(self, name: str, text: str) -> None:
         """Replace the file in one move, so that a crash leaves the old text or the new."""
@@ -90,7 +91,7 @@ class Workspace:
         path = self.locate(name)
         try:
             if path == self.root:
-                raise OSError(0, "Not a file")
+                raise OSError(0, wording.NOT_A_FILE)
             if os.open not in os.supports_dir_fd:  # Windows, where no sandbox of ours can make a link
                 if verb == "write":
                     path.parent.mkdir(parents=True, exist_ok=True)
@@ -105,4 +106,5 @@ class Workspace:
                     opened.callback(os.close, folder := os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder))
                 yield folder, path.name
         except OSError as error:
-            raise ConfigError(f"Can't {verb} {name!r}: {error.strerror}.") from None
+            failure = wording.CANNOT_READ if verb == "read" else wording.CANNOT_WRITE
+            raise ConfigError(failure.format(name=name, reason=error.strerror)) from None

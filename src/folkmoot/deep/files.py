@@ -9,9 +9,11 @@ from functools import wraps
 from typing import Any, Literal
 
 from folkmoot import loops
-from folkmoot.agent.tools import Tool, tool
+from folkmoot.agent.tools import tool
 from folkmoot.code.workspace import Workspace
 from folkmoot.errors import ConfigError
+from folkmoot.members.tool import Tool
+from folkmoot.prompts import files as wording
 from folkmoot.run.steps import step
 from folkmoot.values import fingerprint
 
@@ -26,20 +28,6 @@ class Todo:
     status: Literal["todo", "doing", "done"] = "todo"
 
 
-def _file_tool(method: Callable[..., Any]) -> Tool:
-    """The calls of one reply start at once, but a model means them in order: they queue for the folder."""
-
-    @wraps(method)
-    async def in_turn(self: "Files", /, *args: Any, **kwargs: Any) -> Any:
-        async with await loops.per_loop(("files", self._workspace.root), asyncio.Lock):
-            try:
-                return await loops.call(method, self, *args, **kwargs)
-            except ConfigError as error:  # one of ours would end the run, but a bad name is the model's to correct
-                raise ValueError(str(error)) from None
-
-    return tool(in_turn, retry_safe=True)
-
-
 class Files:
     """No result is much over `page` characters."""
 
@@ -48,52 +36,73 @@ class Files:
         self._page = page
 
     def tools(self) -> list[Tool]:
-        return [self.list_files, self.read_file, self.search_files, self.write_file, self.edit_file]
+        """Those that a sub-agent gets too."""
+        return [
+            self._tool(self.list_files, wording.LIST_FILES),
+            self._tool(self.read_file, wording.READ_FILE),
+            self._tool(self.search_files, wording.SEARCH_FILES),
+            self._tool(self.write_file, wording.WRITE_FILE),
+            self._tool(self.edit_file, wording.EDIT_FILE),
+        ]
 
-    @_file_tool
+    def plan_tool(self) -> Tool:
+        """The one for the to-do list."""
+        return self._tool(self.write_plan, wording.WRITE_PLAN)
+
+    def _tool(self, method: Callable[..., Any], description: str) -> Tool:
+        """The calls of one reply start at once, but a model means them in order: they queue for the folder."""
+
+        @wraps(method)
+        async def in_turn(*args: Any, **kwargs: Any) -> Any:
+            async with await loops.per_loop(("files", self._workspace.root), asyncio.Lock):
+                try:
+                    return await loops.call(method, *args, **kwargs)
+                except ConfigError as error:  # one of ours would end the run, but a bad name is the model's to correct
+                    raise ValueError(str(error)) from None
+
+        made = tool(in_turn, retry_safe=True, description=description)
+        made.setup = None
+        return made
+
     def write_plan(self, todos: list[Todo]) -> str:
-        """Set your whole to-do list, with the status of each task."""
+        """Replace the plan."""
         plan = "".join(f"- [{_BOXES[todo.status]}] {' '.join(todo.task.split())}\n" for todo in todos)
         self._workspace.write(PLAN, plan)
-        return f"{PLAN} now reads:\n{plan}"
+        return wording.PLAN_WRITTEN.format(path=PLAN, plan=plan)
 
-    @_file_tool
     def list_files(self, folder: str = ".") -> str:
         """List the files in a folder and below it."""
-        return self._lines(self._workspace.files(folder), "Name a folder.") or "There are no files there."
+        return self._lines(self._workspace.files(folder), wording.MORE_FILES) or wording.NO_FILES
 
-    @_file_tool
     def read_file(self, path: str, offset: int = 0) -> str:
         """Read one page of a text file, starting `offset` characters in."""
         text, start = self._workspace.read(path), max(offset, 0)
         end = start + self._page
-        more = f"\n[{len(text) - end:,} more characters. Read on with offset={end}.]" if end < len(text) else ""
-        return text[start:end] + more or f"Nothing there: the file has {len(text):,} characters."
+        more = wording.READ_ON.format(left=len(text) - end, offset=end) if end < len(text) else ""
+        return text[start:end] + more or wording.PAST_THE_END.format(size=len(text))
 
-    @_file_tool
     def search_files(self, text: str, folder: str = ".") -> str:
         """Find `text`, in any letter case. Each place comes with its file and an offset to read from."""
         if not text:
-            raise ValueError("Give some text to look for.")
-        return self._lines(self._matches(text, folder), "Search for more words.") or "No file has that text."
+            raise ValueError(wording.NOTHING_TO_FIND)
+        return self._lines(self._matches(text, folder), wording.MORE_MATCHES) or wording.NO_MATCH
 
-    @_file_tool
     def write_file(self, path: str, text: str) -> str:
         """Create or replace a text file."""
         self._workspace.write(path, text)
-        return f"Wrote {len(text):,} characters to {path}."
+        return wording.WRITTEN.format(size=len(text), path=path)
 
-    @_file_tool
     async def edit_file(self, path: str, old: str, new: str) -> str:
         """Replace the one place in a file that reads `old` with `new`."""
         # With both fingerprints on record, an edit that is entered again can tell whether it was made.
         before, after = await self._foresee(path, old, new)
         text = self._workspace.read(path, keep_bom=True)
-        if (now := fingerprint(text)) == before:
+        now = fingerprint(text)
+        if now == before:
             self._workspace.write(path, _edited(text, old, new))
         elif now != after:
-            raise ValueError(f"{path} changed meanwhile. Read it, and edit it again if that is still needed.")
-        return f"Edited {path}."
+            raise ValueError(wording.CHANGED_MEANWHILE.format(path=path))
+        return wording.EDITED.format(path=path)
 
     @step
     async def _foresee(self, path: str, old: str, new: str) -> tuple[str, str]:
@@ -105,15 +114,18 @@ class Files:
         pattern = re.compile(rf"{re.escape(wanted)}[^\r\n]{{0,{_MARGIN}}}", re.IGNORECASE)
         for name in self._workspace.files(folder):
             with suppress(ConfigError):  # not text, or too large
-                for found in pattern.finditer(text := self._workspace.read(name)):
+                text = self._workspace.read(name)
+                for found in pattern.finditer(text):
                     lead = text[max(found.start() - _MARGIN, 0) : found.start()].rpartition("\n")[2]
-                    yield f"{name}, offset {found.start() - len(lead)}: {lead}{found[0].rstrip()}"
+                    yield wording.MATCH.format(
+                        path=name, offset=found.start() - len(lead), excerpt=lead + found[0].rstrip()
+                    )
 
-    def _lines(self, lines: Iterable[str], advice: str) -> str:
+    def _lines(self, lines: Iterable[str], if_more: str) -> str:
         kept, size = [], 0
         for line in lines:
             if size > self._page:
-                kept.append(f"[There are more. {advice}]")
+                kept.append(if_more)
                 break
             kept.append(line)
             size += len(line) + 1
@@ -123,6 +135,7 @@ class Files:
 def _edited(text: str, old: str, new: str) -> str:
     if "\r\n" in text and (old not in text or "\n" not in old):
         old, new = (re.sub(r"\r?\n", "\r\n", part) for part in (old, new))  # a model writes plain line ends
-    if (count := text.count(old)) != 1:
-        raise ValueError(f"`old` must be in the file exactly once, and is there {count} times.")
+    count = text.count(old)
+    if count != 1:
+        raise ValueError(wording.NOT_ONCE.format(count=count))
     return text.replace(old, new)

@@ -26,9 +26,15 @@ MAX_NODES = 1000
 class Graph(Runnable[S | Mapping[str, Any], S]):
     """Nodes that update a typed state. Run it on the first state; the result's `output` is the last.
 
-    A node is a function from the state to a dict of changed fields, a `Graph.ask` or a `Graph.approval`.
-    `edges` maps each node to a name, a list of names that run in parallel, or `{name: condition}`, where the first
-    condition that holds wins. The run begins at `first`, or else at the first node, and visits at most `max_steps`.
+    Args:
+        state: A dataclass or a pydantic model.
+        nodes: Each name, with a function from the state to a dict of changed fields, a `Graph.ask` or a
+            `Graph.approval`.
+        edges: Each node, with what follows it: a name, a list of names that run in parallel, or `{name: condition}`,
+            where the first condition that holds wins.
+        name: What the journal calls it.
+        first: Where it begins. By default, at the first node.
+        max_steps: The most nodes that a run visits.
     """
 
     def __init__(

@@ -6,17 +6,21 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import Formatter
 from typing import Any
 
 from folkmoot.agent.conversational import Conversational
 from folkmoot.errors import ConfigError, RunFailed
+from folkmoot.events import Asked, RunStarted, Said
 from folkmoot.gates.question import ask
 from folkmoot.graph.state import StateType, Update, lent
 from folkmoot.models import Model
-from folkmoot.result import Question
+from folkmoot.result import Question, Result
 from folkmoot.run.answers import is_yes
+from folkmoot.run.job import Job
+from folkmoot.run.launch import launch
+from folkmoot.run.options import Options
 from folkmoot.run.runnable import Runnable
 from folkmoot.run.scope import Scope, is_context
 from folkmoot.run.steps import Step
@@ -27,13 +31,12 @@ Template = str | Callable[[Any], Any]
 
 @dataclass(frozen=True, slots=True)
 class Visit:
-    """One run of a node. `mark` is a fingerprint of the state."""
+    """One run of a node."""
 
     name: str
     scope: Scope
     schema: StateType[Any]
     state: Any
-    mark: str
 
     def update(self, values: Mapping[str, Any]) -> Update:
         return self.schema.dump(values, f'The node "{self.name}"')
@@ -52,12 +55,22 @@ class Visit:
 
 
 class Node(ABC):
+    """A step of a graph."""
+
     @abstractmethod
     def check(self, name: str, schema: StateType[Any]) -> None:
         """Refuse what can't work with this state, when the graph is built."""
 
     @abstractmethod
-    async def visit(self, visit: Visit) -> Update: ...
+    async def visit(self, visit: Visit) -> Update:
+        """Do the work, or carry on with a visit that was cut off."""
+
+    async def replay(self, visit: Visit) -> None:  # noqa: B027
+        """Go over a finished visit, to compare its setup and tell its messages again."""
+
+    @abstractmethod
+    def can_resume(self, scope: Scope) -> bool:
+        """Whether what the visit `scope` has recorded, if anything, is the work of a node like this."""
 
     @property
     def models(self) -> Sequence[Model]:
@@ -93,8 +106,11 @@ class Function(Node):
             visit.schema.apply(given, update)  # a trial on the copy: one that the state refuses must not be recorded
             return update
 
-        update: Update = await visit.scope.recorded(visit.name, visit.mark, compute)
+        update: Update = await visit.scope.recorded(visit.name, "", compute)
         return update
+
+    def can_resume(self, scope: Scope) -> bool:
+        return not scope.journal.find(Asked, scope.at("approval"))
 
 
 @dataclass(frozen=True)
@@ -120,7 +136,7 @@ class Ask(Node):
         return getattr(self.runnable, "models", ())
 
     async def visit(self, visit: Visit) -> Update:
-        result = await visit.scope.enter(lambda _: self.runnable.run(visit.fill(self.task)))
+        result = await self._run(visit)
         if not isinstance(self.runnable, Conversational) and result.stop.reason != "done":
             raise RunFailed(
                 f'The graph in the node "{visit.name}" did not finish: {result.stop.reason}, by {result.stop.by}. '
@@ -128,9 +144,32 @@ class Ask(Node):
             )
         return visit.write({self.into: result.output})
 
+    async def replay(self, visit: Visit) -> None:
+        await self._run(visit)
+
+    def can_resume(self, scope: Scope) -> bool:
+        started = scope.journal.find(RunStarted, scope.at(0))
+        return started.name == self.runnable.name if started else len(scope.journal.under(scope.step)) <= 1
+
+    async def _run(self, visit: Visit) -> Result[Any]:
+        return await visit.scope.enter(lambda _: launch(self._job(visit), Options()))
+
+    def _job(self, visit: Visit) -> Job:
+        """Once it has begun, it keeps the task that it began with, whatever the template gives now."""
+        scope, job = visit.scope, self.runnable.job(visit.fill(self.task))
+        started = scope.journal.find(RunStarted, scope.at(0))
+        if not started or started.fingerprint == job.fingerprint:
+            return job
+        scope.run.changed(scope.step, f'the node "{visit.name}"', "task")
+        if task := scope.journal.find(Said, f"{started.step}.task"):
+            job = self.runnable.job([task.text, *task.images])
+        return replace(job, fingerprint=started.fingerprint)  # a graph reads its first state from the journal
+
 
 @dataclass(frozen=True)
 class Approval(Node):
+    """A question to a person."""
+
     prompt: Template
     into: str
     feedback: str | None
@@ -145,11 +184,24 @@ class Approval(Node):
             raise ConfigError(f'The node "{name}" writes a yes or no into "{self.into}", so make it a bool.') from None
 
     async def visit(self, visit: Visit) -> Update:
-        question = Question(visit.scope.at("approval"), "approval", visit.name, str(visit.fill(self.prompt)))
-        answer = await ask(visit.scope, question)
+        answer = await ask(visit.scope, self._question(visit))
         if is_yes(answer) or self.feedback is None:
             return visit.write({self.into: is_yes(answer)})
         return visit.write({self.into: False, self.feedback: answer})
+
+    async def replay(self, visit: Visit) -> None:
+        self._question(visit)
+
+    def can_resume(self, scope: Scope) -> bool:
+        return bool(scope.journal.find(Asked, scope.at("approval"))) or len(scope.journal.under(scope.step)) <= 1
+
+    def _question(self, visit: Visit) -> Question:
+        """An answer belongs to the question that the person was shown."""
+        question = Question(visit.scope.at("approval"), "approval", visit.name, str(visit.fill(self.prompt)))
+        asked = visit.scope.journal.find(Asked, question.id)
+        if asked and asked.question.prompt != question.prompt:
+            visit.scope.run.changed(question.id, f'the node "{visit.name}"', "question")
+        return asked.question if asked else question
 
 
 def as_node(name: str, given: object) -> Node:

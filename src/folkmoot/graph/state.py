@@ -79,6 +79,15 @@ class StateType(Generic[S]):
             raise ConfigError(f"Can't start from that {self.name}. {error}") from None
         return stored
 
+    def unfit_field(self, stored: Update) -> str | None:
+        """The first field whose stored value its type no longer takes."""
+        for name, value in stored.items():
+            try:
+                self._decode(name, value)
+            except ValueError:
+                return name
+        return None
+
     def load(self, stored: Update) -> S:
         return self._build({name: self._decode(name, value) for name, value in stored.items()})
 
@@ -87,7 +96,8 @@ class StateType(Generic[S]):
 
         stored = {}
         for name, value in update.items():
-            if not (adapter := self._adapters.get(name)):
+            adapter = self._adapters.get(name)
+            if not adapter:
                 raise RunFailed(f'{author} sets "{name}", which is no field. {suggest(str(name), self.fields)}')
             try:
                 data = adapter.dump_json(adapter.validate_python((value,)), round_trip=True, by_alias=True)
@@ -115,7 +125,8 @@ class StateType(Generic[S]):
 @contextmanager
 def lent(state: S, user: str) -> Iterator[S]:
     """A copy for a user's function. A replay skips the function and would lose a change, so one is refused."""
-    yield (given := copy.deepcopy(state))
+    given = copy.deepcopy(state)
+    yield given
     if given != state and plain(given) != plain(state):
         raise RunFailed(f"{user} changed the state in place. Have a node return a dict of the changes.")
 

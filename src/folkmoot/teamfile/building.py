@@ -10,11 +10,14 @@ from folkmoot import speakers
 from folkmoot.agent.agent import Agent
 from folkmoot.agent.conversational import Conversational
 from folkmoot.agent.tools import as_tool, tool
-from folkmoot.chat.chat import MAX_MEMBERS, Chat
+from folkmoot.chat.chat import Chat
+from folkmoot.chat.group import MAX_MEMBERS
 from folkmoot.chat.memory import Memory
-from folkmoot.chat.names import fold
 from folkmoot.errors import ConfigError, suggest
-from folkmoot.members.member import FunctionMember, Human, Member
+from folkmoot.members.function import FunctionMember
+from folkmoot.members.human import Human
+from folkmoot.members.labels import fold
+from folkmoot.members.member import Member
 from folkmoot.teamfile.conditions import Rules
 from folkmoot.teamfile.document import Place
 from folkmoot.teamfile.parsing import MAX_NESTING

@@ -12,11 +12,12 @@ from typing import Any
 from folkmoot import stop
 from folkmoot.agent.agent import Agent
 from folkmoot.agent.reading import find_word
-from folkmoot.chat.names import fold
 from folkmoot.chat.rules import Condition
 from folkmoot.chat.transitions import Predicate
 from folkmoot.errors import quoted, suggest
-from folkmoot.members.member import Human, Member
+from folkmoot.members.human import Human
+from folkmoot.members.labels import fold
+from folkmoot.members.member import Member
 from folkmoot.messages import Message
 from folkmoot.teamfile.document import Place
 from folkmoot.teamfile.fields import check_field, schemas_of

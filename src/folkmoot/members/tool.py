@@ -1,0 +1,68 @@
+"""What a member can be given to call."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from folkmoot.errors import RunFailed
+from folkmoot.models.wire import ToolSpec, wire_name
+from folkmoot.run.scope import Scope
+
+
+class Tool(ABC):
+    """Something that a model can call.
+
+    Attributes:
+        spec: What the model is told of it.
+        setup: What the user wrote of it, which a replay compares. It is None for a tool of folkmoot's own.
+        retry_safe: Whether it may run again after it was cut off.
+        needs_approval: Whether a person is asked first.
+        takes_context: Whether it may read the run's `deps`.
+        ends_turn: Whether calling it is the last thing that an agent does in its turn.
+    """
+
+    setup: dict[str, Any] | None = None
+    retry_safe = False
+    needs_approval = False
+    takes_context = False
+    ends_turn = False
+
+    def __init__(self, name: str, description: str, parameters: dict[str, Any]) -> None:
+        self.name = name
+        self.spec = ToolSpec(wire_name(name), description, parameters)
+
+    @abstractmethod
+    def read(self, arguments: str) -> dict[str, Any]:
+        """Check the JSON object that the model gave. A `ValueError` says what is wrong with it."""
+
+    @abstractmethod
+    async def call(self, scope: Scope, arguments: dict[str, Any]) -> Any:
+        """Return text, images, a list of both, or any value for JSON.
+
+        An exception becomes an error result for the model, unless it is a `FolkmootError`, which ends the run.
+        """
+
+
+class Toolset(ABC):
+    """Tools that are known only once a run is under way, such as a server's.
+
+    Attributes:
+        name: Tells it from another that a deploy puts in its place.
+        setup: The user's choice of its tools, which a replay compares.
+    """
+
+    name: str
+    setup: dict[str, Any]
+
+    def check(self) -> None:  # noqa: B027
+        """Refuse now what would otherwise fail only at its agent's turn, with others paid for."""
+
+    @abstractmethod
+    async def tools(self, scope: Scope) -> Sequence[Tool]:
+        """List them for one turn, as the step `scope`. Keep a connection with `scope.run.resource`."""
+
+
+class ToolsetFailed(RunFailed):
+    """A toolset's server is out of reach. The agent that was using it adds its own name."""

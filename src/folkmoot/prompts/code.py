@@ -1,0 +1,26 @@
+"""What a model is told of a sandbox, and of what its code did there."""
+
+TOOL = "Run a script and get what it prints. Variables are not kept between calls. {sandbox}"
+RUNNER = "Runs the {languages} code blocks of the last message. It writes no code."
+NO_CODE = "The last message has no code to run. Put it in a closed {fences} block."
+
+MONTY = "It is a subset of Python, with little of the standard library, no packages and no network."
+BUBBLEWRAP = "There is no network, so nothing can be installed. Write files in the current folder."
+HOST = "It runs on the user's own machine, so change nothing outside the current folder."
+
+SUCCEEDED = "The code succeeded"
+FAILED = "The code failed (exit code {exit_code})"
+TIMED_OUT = "The code timed out"
+WITH_OUTPUT = "{verdict}. Output:\n{output}"
+WITHOUT_OUTPUT = "{verdict} and printed nothing."
+LEFT_OUT = "\n[... {size:,} bytes left out ...]\n"
+
+SAVED = "Saved {path}."
+CANNOT_RUN = "Can't run {language} code here. Write {languages}."
+UNLABELLED = "unlabelled"
+NO_INTERPRETER = "There is no {name} on this machine."
+INTERPRETER_GAVE_UP = "The interpreter gave up: {error}"
+TIME_LIMIT = "Stopped at the time limit of {seconds:g} s."
+EXCESS = "Stopped for using more than {excess}."
+PROCESSES = "{count} processes"
+MEMORY = "{megabytes} MB of memory"
