@@ -11,7 +11,7 @@ import pytest
 
 from folkmoot import Actor, ActorError, ActorId, Agent, Budget, Chat, ConfigError, Runtime, StoreError, handler, step
 from folkmoot.journal.faults import load_error
-from folkmoot.store.letters import Mail
+from folkmoot.store.letters import Answer, Mail, NewEnvelope
 from tests.actors.cast import ALICE, BOB, Add, Counter, Read, Tally, acting
 from tests.durability.budgets import stays_in_budget
 from tests.durability.crashes import crash_after_every_append
@@ -47,19 +47,19 @@ async def test_of_two_runtimes_that_race_on_one_key_the_loser_takes_no_effect(st
         assert [await runtime.send(Read(), ALICE) for runtime in (one, other)] == [Tally(1)] * 2
 
 
-async def test_only_the_latest_taker_of_a_letter_can_answer_it_and_only_with_its_state(store):
+async def test_only_the_latest_claim_of_an_envelope_can_answer_it_and_only_with_its_state(store):
     async with Runtime(store=store) as runtime:
-        letters = Mail(runtime.store)
-        await letters.send("id", "actor", "mark", "head", "body", most_waiting=1)
-        late, latest = await letters.take("id"), await letters.take("id")
+        mail = Mail(runtime.store)
+        await mail.send([NewEnvelope("id", "actor", "fingerprint", "head", "body")], most_waiting=1)
+        late, latest = await mail.claim("id"), await mail.claim("id")
 
-        def answer(taken, version):
-            state = ("state", version, str(taken.attempts))
-            return letters.answer("id", taken.attempts, "receipt", failed=False, lasting=False, state=state)
+        async def answer(claimed, version):
+            state = ("state", version, str(claimed.attempts))
+            return (await mail.answer([Answer("id", claimed.attempts, "receipt", state=state)]))[0]
 
         assert [await answer(*given) for given in ((late, 0), (latest, 0), (latest, 1))] == [False, True, False]
         assert await runtime.store.load("state") == (1, "2")
-        assert (await letters.take("id"), await letters.withdraw("id", "late")) == (None, None)
+        assert (await mail.claim("id"), await mail.withdraw("id", "late")) == (None, None)
 
 
 async def test_old_receipts_are_forgotten_but_a_failed_run_can_still_be_resumed(store, monkeypatch):

@@ -135,20 +135,19 @@ async def test_a_missing_server_or_namespace_is_an_error_that_hides_the_key(temp
         assert "sesame" not in str(raised.value)
 
 
-async def test_after_the_server_restarts_each_message_takes_effect_once_in_order(tmp_path, capfd):
+async def test_while_the_server_restarts_each_message_takes_effect_once_in_order(tmp_path, capfd):
     server = start_temporal(file=tmp_path / "temporal.db")
     try:
         async with Runtime(server.address, store=tmp_path / "a.db", timeout=300) as runtime:
             await runtime.register("counter", Counter)
             await runtime.send(Add(amount=1), ALICE)
             await server.stop()
-            hasty = [runtime.send(Add(amount=99), ALICE, timeout=seconds) for seconds in (2, 1)]
-            errors = await asyncio.gather(*hasty, return_exceptions=True)
-            sending = asyncio.gather(*(runtime.send(Add(amount=n), ALICE) for n in (2, 3)))
+            while_it_is_away = await asyncio.gather(*(runtime.send(Add(amount=n), ALICE) for n in (2, 3)))
             server.start()
+            await server.ready()
 
-            assert [error.code for error in errors] == ["unreachable"] * 2
-            assert await sending == [3, 6]
+            assert while_it_is_away == [3, 6]
+            assert await runtime.send(Read(), ALICE) == Tally(6, [1, 2, 3])
             assert not capfd.readouterr().out
     finally:
         await server.stop()

@@ -12,38 +12,77 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from folkmoot.actors.addresses import ActorId
+from folkmoot.actors.batching import Batcher
+from folkmoot.actors.capacity import Capacity
 from folkmoot.actors.codec import codec_for
 from folkmoot.actors.envelope import Envelope, Receipt, handling
 from folkmoot.actors.errors import ActorError, Superseded, too_large
 from folkmoot.actors.handlers import ActorBase, handler_for
 from folkmoot.actors.instances import ActorType, Instance, InstanceCache
 from folkmoot.agent.conversational import Conversational
-from folkmoot.errors import ConfigError, FolkmootError, RunFailed, StoreError
+from folkmoot.errors import (
+    BudgetExceeded,
+    ConfigError,
+    FolkmootError,
+    InputNeeded,
+    ReplayMismatch,
+    RunFailed,
+    StoreError,
+)
 from folkmoot.journal.writer import Journal
 from folkmoot.messages import Image
 from folkmoot.result import Result
 from folkmoot.run.job import Job
 from folkmoot.run.launch import launch
-from folkmoot.run.options import Options
+from folkmoot.run.options import OnChange, Options
 from folkmoot.run.scope import Scope, current
 from folkmoot.store import Store
-from folkmoot.store.letters import ROUND, Mail
+from folkmoot.store.letters import Answer, Mail, state_key
 from folkmoot.usage import Usage
 
 log = logging.getLogger("folkmoot.actors")
 
+T = TypeVar("T")
+
+# With no store, how many unfinished runs of handlers are kept in memory, to be carried on by sending again.
+PAUSED_RUNS_KEPT = 1000
+FAILED_RUNS_KEPT = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """What the dispatcher needs of its runtime's settings. Without `durable`, the store lasts only as long as it."""
+
+    durable: bool
+    is_remote: bool
+    max_bytes: int
+    max_instances: int | None
+    concurrency: int | None
+    on_change: OnChange
+
 
 class Dispatcher:
-    def __init__(self, runtime: object, store: Store, durable: bool, max_bytes: int, most_idle: int | None) -> None:
-        self.runtime, self.store, self.durable, self.max_bytes = runtime, store, durable, max_bytes
+    """The actors of one runtime. `runtime` is only handed to them."""
+
+    def __init__(self, runtime: object, store: Store, settings: Settings) -> None:
+        self.runtime, self.store, self.settings = runtime, store, settings
+        self.durable, self.max_bytes = settings.durable, settings.max_bytes
         self.mail = Mail(store)
         self.types: dict[str, ActorType] = {}
-        self.instances = InstanceCache(most_idle)
+        self.instances = InstanceCache(settings.max_instances)
+        self.capacity = Capacity(settings.concurrency)
         self._states: dict[ActorId, bytes] = {}  # in place of a store
+        self._answers, self._loads = Batcher(self.mail.answer), Batcher(self.mail.states)
+        self._failed_runs: dict[bool, dict[str, None]] = {True: {}, False: {}}  # by whether they only paused
+
+    async def close(self) -> None:
+        """Stop writing to the store."""
+        await self._answers.close()
+        await self._loads.close()
 
     async def handle(self, instance: Instance, envelope: Envelope, clock: asyncio.Timeout | None = None) -> Receipt:
         """Call it within `instance`. What the handler raises comes back in the receipt, unless the store failed."""
@@ -60,6 +99,7 @@ class Dispatcher:
                 raise
             except Exception as error:
                 receipt.error = error
+            envelope.is_handled = True
             if clock and clock.expired():
                 raise TimeoutError  # the handler swallowed its cancellation
             if envelope.kept or (state and self.durable):
@@ -83,7 +123,7 @@ class Dispatcher:
         return receipt
 
     def _admit(self, kind: ActorType, envelope: Envelope) -> None:
-        if envelope.attempt % ROUND > kind.max_attempts:
+        if envelope.deliveries > kind.max_attempts:
             raise ActorError(
                 f"The worker was lost while handling {envelope.what}, and max_attempts={kind.max_attempts} allows no "
                 "further delivery. See why in the worker's log, then send it again.",
@@ -96,11 +136,9 @@ class Dispatcher:
         """Put the reply in `receipt`, and return the state if it has changed."""
         if not kind.make:
             raise ActorError(f'"{kind.name}" takes no messages. Give it a task with runtime.submit.', "no-handler")
-        actor = (
-            instance.actor
-            if instance.actor is not None and not self.durable
-            else await self._wake(kind, instance, envelope.to)
-        )
+        actor = instance.actor
+        if actor is None or (self.durable and envelope.state_version != instance.version):
+            actor = await self._wake(kind, instance, envelope)
         kind.handlers = handlers = actor._handlers()
         if not (handler := handler_for(handlers, envelope.kinds)):
             raise ActorError(
@@ -115,7 +153,7 @@ class Dispatcher:
         if may_come_again or envelope.budget or actor._needs_journal or current.get():
             reply = await self._call_in_run(envelope, lambda: handler.function(actor, message), receipt)
         else:
-            reply = await handler.function(actor, message)
+            reply = await _contained(handler.function(actor, message))
 
         try:
             receipt.body, receipt.kind = handler.reply.dump(reply), type(reply).__name__
@@ -129,10 +167,11 @@ class Dispatcher:
             return None
         return None if (state := _dump_state(actor, instance.saved)) == instance.saved else state
 
-    async def _wake(self, kind: ActorType, instance: Instance, id: ActorId) -> ActorBase[Any]:
+    async def _wake(self, kind: ActorType, instance: Instance, envelope: Envelope) -> ActorBase[Any]:
         """The instance, with its latest state: another worker may have handled this key since we did."""
-        if (actor := instance.actor) is None:
-            actor = await kind.new_actor(id)
+        id, actor = envelope.to, instance.actor
+        if actor is None:
+            actor = await _contained(kind.new_actor(id))
             actor.id, actor.runtime, instance.version = id, self.runtime, 0
             if actor._state_type is not None:
                 if not hasattr(actor, "state"):
@@ -140,7 +179,7 @@ class Dispatcher:
                 instance.saved = _dump_state(actor, b"")
         if actor._state_type is not None:
             if self.durable:
-                version, text = await self.store.load(_record(id))
+                version, text = await self._stored_state(envelope)
                 saved = text.encode() if text and version != instance.version else None
             else:
                 version, saved = 0, self._states.get(id)
@@ -156,6 +195,12 @@ class Dispatcher:
         instance.actor = actor
         return actor
 
+    async def _stored_state(self, envelope: Envelope) -> tuple[int, str | None]:
+        key = state_key(str(envelope.to))
+        if envelope.state_version == 0:
+            return 0, None
+        return await (self._loads.do(key, key) if self.settings.is_remote else self.store.load(key))
+
     async def _call_in_run(self, envelope: Envelope, call: Callable[[], Awaitable[Any]], receipt: Receipt) -> Any:
         journal: Journal | None = None
 
@@ -164,34 +209,56 @@ class Dispatcher:
             journal = scope.journal
             result.output = await call()
 
+        # In one process, the first message that is kept under an id may carry on the run of one that was not.
+        is_first_delivery = self.settings.is_remote and envelope.attempt == 1
+        may_come_again = self.types[envelope.to.type].max_attempts > 1  # as it would, were there such a run after all
+        is_new = not envelope.id or (is_first_delivery and may_come_again)
         envelope.id = envelope.id or secrets.token_hex(12)
         shown = envelope.body[:200].decode(errors="ignore")
         title = shown.strip('"') if envelope.kinds[0] == "str" else f"{envelope.kinds[0]} {shown}"
-        failure = None
+        failure: BaseException | None = None
         try:
-            result = await self._run(
-                envelope, Job(str(envelope.to), "step", envelope.fingerprint, body, title, output=_none), receipt
-            )
+            job = Job(str(envelope.to), "step", envelope.fingerprint, body, title, output=_none)
+            result = await self._run(envelope, job, receipt, is_new)
         except RunFailed as error:
             own = error.__cause__
             wraps = type(error) is RunFailed and isinstance(own, Exception) and not isinstance(own, FolkmootError)
             failure = own if wraps else error
-        # Most handlers take no step, and their runs would only crowd the store.
-        is_own = journal and not current.get()
-        if journal and is_own and (not any(event.step for event in journal.events) or not (self.durable or failure)):
-            await self.store.delete(journal.info)
+        except (InputNeeded, BudgetExceeded, ConfigError, ReplayMismatch, ActorError) as error:
+            failure = error
+        if journal and not current.get():
+            await self._tidy(journal, failure)
         if failure:
             raise failure
         return result.output
 
-    async def _run(self, envelope: Envelope, job: Job, receipt: Receipt) -> Result[Any]:
+    async def _tidy(self, journal: Journal, failure: BaseException | None) -> None:
+        """Delete a handler's run unless it is of use: most take no step, and would only crowd the store."""
+        if journal.create:
+            return
+        has_paused = isinstance(failure, InputNeeded | BudgetExceeded)
+        has_steps = any(event.step for event in journal.events)
+        if not (has_steps or has_paused) or not (self.durable or failure):
+            await self.store.delete(journal.info)
+        elif not self.durable:
+            for ids in self._failed_runs.values():
+                ids.pop(journal.info.id, None)
+            ids = self._failed_runs[has_paused]
+            ids[journal.info.id] = None
+            if len(ids) > (PAUSED_RUNS_KEPT if has_paused else FAILED_RUNS_KEPT):
+                del ids[oldest := next(iter(ids))]
+                if (run := await self.store.find(oldest)) and run.status != "running":
+                    await self.store.delete(run)
+
+    async def _run(self, envelope: Envelope, job: Job, receipt: Receipt, is_new: bool = False) -> Result[Any]:
         async def body(scope: Scope, result: Result[Any]) -> None:
             receipt.redact = scope.journal.redact
-            await job.body(scope, result)
+            await _contained(job.body(scope, result))
 
         options = Options(envelope.budget, answers=envelope.answers)
         if not current.get():
             options.store, options.run_id, options.attempt = self.store, envelope.id, envelope.attempt
+            options.on_change, options.lazy = self.settings.on_change, is_new and not envelope.answers
         try:
             result = await launch(replace(job, body=body), options)
         except FolkmootError as error:
@@ -201,15 +268,17 @@ class Dispatcher:
         return result
 
     async def _commit(self, instance: Instance, envelope: Envelope, receipt: Receipt, state: bytes | None) -> None:
-        record = (_record(envelope.to), instance.version, state.decode()) if state and self.durable else None
+        record = (state_key(str(envelope.to)), instance.version, state.decode()) if state and self.durable else None
         if envelope.kept:
             failed = receipt.error is not None
             if failed and receipt.usage is None and envelope.attempt == 1:
                 receipt.usage = Usage()  # it was refused before it could start
             lasting = failed and not envelope.kinds  # a paused run can wait for months
-            done = await self.mail.answer(
-                envelope.id, envelope.attempt, receipt.text(), failed=failed, lasting=lasting, state=record
-            )
+            answer = Answer(envelope.id, envelope.attempt, receipt.text(), failed, lasting, record)
+            if self.settings.is_remote:
+                done = await self._answers.do(answer, envelope.id, len(answer.receipt) + len(state or b""))
+            else:
+                [done] = await self.mail.answer([answer])
         else:
             assert record
             done = await self.store.save({record[0]: record[1:]})
@@ -220,8 +289,17 @@ class Dispatcher:
             )
 
 
-def _record(id: ActorId) -> str:
-    return f"actor:{id}"
+async def _contained(work: Awaitable[T]) -> T:
+    """Await the user's code. Nothing that it raises may stop the process, or pass for a cancel of ours."""
+    try:
+        return await work
+    except SystemExit as exit:
+        raise RunFailed(f"The actor called sys.exit({exit.code!r}).") from exit
+    except asyncio.CancelledError as error:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise
+        raise RunFailed("The actor awaited a task or future that had been cancelled.") from error
 
 
 def _none(_: object) -> None:

@@ -20,7 +20,7 @@ from folkmoot.store.letters import StoredEnvelope
 from folkmoot.usage import Usage
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Envelope:
     """A message on its way. With no `kinds` it is a task to run, and not a message for a handler.
 
@@ -39,12 +39,17 @@ class Envelope:
     chain: tuple[ActorId, ...] = ()
     one_way: bool = False
     trace: Mapping[str, str] | None = None
-    attempt: int = 0
+    attempt: int = 0  # the number of its latest claim, which fences out every earlier one
+    deliveries: int = 0  # the claims since it was last sent
+    state_version: int | None = None  # of its actor's stored state, when it was claimed
     in_hand: bool = False
+    is_handled: bool = False  # so only its commit is left
+    known_as: str = ""  # its fingerprint, where that is not the one of its whole body
     replaces: str = ""  # the head of the stored envelope that this is an amended copy of
 
     @classmethod
     def of(cls, message: object, to: ActorId, max_bytes: int, is_task: bool) -> Envelope:
+        """Encode a message, or a task to run."""
         own: Any = type(message)
         kinds = () if is_task else kinds_of(own)
         if not (kinds or is_task):
@@ -60,36 +65,44 @@ class Envelope:
     @property
     def fingerprint(self) -> str:
         """What tells this message from another that is sent under the same id."""
+        if self.known_as:
+            return self.known_as
         digest = hashlib.blake2b(json.dumps([self.to, self.kinds[:1]]).encode(), digest_size=8)
         digest.update(self.body)
         return digest.hexdigest()
 
     @property
     def what(self) -> str:
+        """How errors and journals name it."""
         return f'{self.kinds[0]} to "{self.to}"' if self.kinds else f'the run "{self.id}"'
 
     def head(self) -> str:
+        """All that is stored beside the body, as JSON."""
         names = ("to", "kinds", "max_bytes", "answers", "chain", "one_way", "trace")
         return json.dumps(
             {name: getattr(self, name) for name in names} | {"budget": self.budget and self.budget.limits()}
         )
 
     @classmethod
-    def read(cls, id: str, stored: StoredEnvelope) -> Envelope:
+    def read(cls, stored: StoredEnvelope) -> Envelope:
+        """The envelope again. A damaged one raises `ValueError`, `LookupError` or `TypeError`."""
         head = json.loads(stored.head)
         return cls(
             ActorId(*head["to"]),
             tuple(head["kinds"]),
             (stored.body or "").encode(),
             head["max_bytes"],
-            id,
-            True,
-            None if head["budget"] is None else Budget(**head["budget"]),
-            head["answers"],
-            tuple(ActorId(*one) for one in head["chain"]),
-            head["one_way"],
-            head["trace"],
-            stored.attempts,
+            id=stored.id,
+            kept=True,
+            budget=None if head["budget"] is None else Budget(**head["budget"]),
+            answers=head["answers"],
+            chain=tuple(ActorId(*one) for one in head["chain"]),
+            one_way=head["one_way"],
+            trace=head["trace"],
+            attempt=stored.attempts,
+            deliveries=stored.deliveries,
+            state_version=stored.state_version,
+            known_as=stored.fingerprint,
         )
 
 
@@ -120,6 +133,7 @@ class Receipt:
 
     @classmethod
     def read(cls, text: str) -> Receipt:
+        """The receipt of which this is the `text`."""
         line, _, body = text.partition("\n")
         head = json.loads(line)
         receipt = cls(body.encode(), head["kind"], withdrawn=head["withdrawn"])

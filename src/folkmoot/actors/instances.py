@@ -44,6 +44,7 @@ class ActorType:
             )
 
     async def new_actor(self, id: ActorId) -> ActorBase[Any]:
+        """Call the factory."""
         assert self.make
         made = self.make(id)
         if inspect.isawaitable(made):
@@ -71,11 +72,12 @@ class Instance:
     `saved` is the state as last committed, at `version`. A handler that fails is undone by going back to it.
     """
 
-    __slots__ = ("_home", "_id", "_lock", "actor", "left_at", "saved", "users", "version")
+    __slots__ = ("_home", "_id", "_lock", "_shorter", "actor", "left_at", "saved", "users", "version")
 
     def __init__(self, home: InstanceCache, id: ActorId) -> None:
         self._home, self._id, self._lock = home, id, asyncio.Lock()
         self.actor: ActorBase[Any] | None = None
+        self._shorter: asyncio.Event | None = None
         self.saved = b""
         self.version = 0
         self.users = 0
@@ -94,8 +96,19 @@ class Instance:
         self._lock.release()
         self._leave()
 
+    async def until_fewer_than(self, most: int, timeout: float | None) -> None:
+        """Wait until its line is that short, or raise `TimeoutError`."""
+        if self.users >= most:
+            async with asyncio.timeout(timeout):
+                while self.users >= most:
+                    self._shorter = self._shorter or asyncio.Event()
+                    await self._shorter.wait()
+
     def _leave(self) -> None:
         self.users -= 1
+        if self._shorter:
+            self._shorter.set()
+            self._shorter = None
         if not self.users:
             self._home.rest(self._id, self)
 
@@ -111,7 +124,12 @@ class InstanceCache:
     def __len__(self) -> int:
         return len(self._busy) + len(self._idle)
 
+    def busy(self, id: ActorId) -> Instance | None:
+        """The instance, if anyone holds it or waits for it."""
+        return self._busy.get(id)
+
     def find(self, id: ActorId) -> ActorBase[Any] | None:
+        """The actor, if it is in memory."""
         instance = self._busy.get(id) or self._idle.get(id)
         return instance.actor if instance else None
 
@@ -121,6 +139,7 @@ class InstanceCache:
         return instance
 
     def rest(self, id: ActorId, instance: Instance) -> None:
+        """Its last user has left."""
         del self._busy[id]
         if instance.actor is not None:
             instance.left_at, self._idle[id] = time.monotonic(), instance
@@ -128,6 +147,7 @@ class InstanceCache:
                 self._idle.popitem(last=False)
 
     async def keep_evicting(self, idle_seconds: float) -> None:
+        """Drop each instance once it has been idle for that long."""
         while True:
             oldest = next((instance.left_at for instance in self._idle.values()), time.monotonic())
             if (wait := oldest + idle_seconds - time.monotonic()) > 0:

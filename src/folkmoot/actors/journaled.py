@@ -6,10 +6,10 @@ put to the person who answers ours.
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from folkmoot.actors.addresses import ActorId
 from folkmoot.actors.envelope import Envelope, Receipt
@@ -17,15 +17,53 @@ from folkmoot.actors.errors import ActorError
 from folkmoot.actors.transport import Transport
 from folkmoot.budget import COUNTED, Budget
 from folkmoot.errors import BudgetExceeded, FolkmootError, InputNeeded
+from folkmoot.events import Caught, Recorded, RunStarted
 from folkmoot.gates.allowance import lend
 from folkmoot.gates.question import ask
 from folkmoot.journal.log import Log
-from folkmoot.run.scope import Scope
+from folkmoot.run.scope import Scope, current
 from folkmoot.usage import Usage
 from folkmoot.values import fingerprint
 
+T = TypeVar("T")
+
+Sending = Callable[[Scope | None], Coroutine[Any, Any, T]]
+
+
+def start(envelope: Envelope, sending: Sending[T]) -> Coroutine[Any, Any, T]:
+    """Call `sending` with the send's own step, or with None outside a run."""
+    parent = current.get()
+    return parent.start(envelope.what, envelope.fingerprint, sending) if parent else sending(None)
+
+
+async def start_turn(transport: Transport, envelope: Envelope, sending: Sending[T]) -> T:
+    """As `start`, for a turn in a chat. Format 1 fingerprinted our own wording too, so its word is taken for it."""
+    parent = current.get()
+    if not parent or parent.run.format > 1:
+        return await start(envelope, sending)
+    step, journal = parent.next_step(envelope.what, envelope.fingerprint), parent.journal
+    joined = f"{step}.0"  # where a handler in this process ran
+    earlier = journal.find(Recorded, step) or journal.find(Caught, step) or journal.find(RunStarted, joined)
+    stored = await transport.mail.find(Scope(parent.run, step).context().idempotency_key)
+    known_as = (earlier and earlier.fingerprint) or (stored and stored.fingerprint)
+    if known_as and known_as != envelope.fingerprint:
+        envelope.known_as = known_as
+        parent.notice("unchecked", f"An older folkmoot recorded {envelope.what}, so its content was not compared.")
+    return await sending(Scope(parent.run, step, parent, envelope.fingerprint))
+
+
+async def run_id_for(parent: Scope, task: Envelope) -> str:
+    """The id of a run that this one submits. A replay gets the same, and so submits no second one."""
+
+    async def key_of(step: Scope) -> str:
+        return step.context().idempotency_key
+
+    return await parent.start(task.to.type, task.fingerprint if parent.run.format > 1 else "", key_of)
+
 
 async def send(scope: Scope, transport: Transport, envelope: Envelope, timeout: float | None) -> Receipt:
+    """Send as the step `scope`, or give the reply that it recorded. A failure is raised."""
+
     async def compute(scope: Scope) -> list[str]:
         _address(scope, transport, envelope)
         receipt = await (

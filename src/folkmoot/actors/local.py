@@ -9,14 +9,18 @@ from contextlib import suppress
 from folkmoot.actors.dispatcher import Dispatcher, log
 from folkmoot.actors.envelope import Envelope, Receipt
 from folkmoot.actors.errors import ActorError, Superseded
-from folkmoot.actors.transport import Transport, timed_out
+from folkmoot.actors.instances import Instance
+from folkmoot.actors.transport import Transport, mailbox_full, timed_out
 from folkmoot.errors import StoreError, suggest
 from folkmoot.run.scope import current
+from folkmoot.store.letters import Answer
 
 _SENDS_PER_YIELD = 64
 
 
 class LocalTransport(Transport):
+    """An actor's line is the queue of tasks that wait for its instance."""
+
     is_remote = False
 
     def __init__(self, dispatcher: Dispatcher) -> None:
@@ -43,7 +47,8 @@ class LocalTransport(Transport):
         return type in self.dispatcher.types
 
     def _check(self, envelope: Envelope) -> None:
-        if envelope.to.type not in (types := self.dispatcher.types):
+        types = self.dispatcher.types
+        if envelope.to.type not in types:
             advice = suggest(envelope.to.type, types) if types else "Call runtime.register first."
             raise ActorError(f'There is no actor type "{envelope.to.type}". {advice}', "unknown-type")
 
@@ -54,12 +59,12 @@ class LocalTransport(Transport):
                 self._sends += 1
                 if not self._sends % _SENDS_PER_YIELD:  # or a loop of sends would starve every other task
                     await asyncio.sleep(0)
-                if not envelope.kept:
-                    return await self.dispatcher.handle(instance, envelope, clock)
-                if await self.keep(envelope) and (stored := await self.mail.take(envelope.id)):
-                    envelope.attempt = stored.attempts
-                    return await self.dispatcher.handle(instance, envelope, clock)
-                return await self.receipt(envelope.id)
+                if envelope.kept:
+                    stored = await self.keep(envelope) and await self.mail.claim(envelope.id)
+                    if not stored:
+                        return await self.receipts.of(envelope.id)
+                    envelope.attempt, envelope.deliveries = stored.attempts, stored.deliveries
+                return await self._handle(instance, envelope, clock)
         except (TimeoutError, asyncio.CancelledError) as error:
             if envelope.attempt:
                 await self.withdraw(envelope)
@@ -69,11 +74,18 @@ class LocalTransport(Transport):
 
     async def post(self, envelope: Envelope, timeout: float | None) -> None:
         self._check(envelope)
-        if envelope.kept and not await self.keep(envelope):
-            return
+        if envelope.kept:
+            if not await self.keep(envelope):
+                return
+        elif instance := self.dispatcher.instances.busy(envelope.to):
+            try:  # posting is quicker than handling, so a long loop of posts slows down before it is refused
+                await instance.until_fewer_than(self.most_waiting, timeout)
+            except TimeoutError:
+                raise mailbox_full(envelope) from None
         context = contextvars.copy_context()
         context.run(current.set, None)
-        self._posted.add(task := asyncio.create_task(self._deliver(envelope), context=context))
+        task = asyncio.create_task(self._deliver(envelope), context=context)
+        self._posted.add(task)
         task.add_done_callback(self._posted.discard)
         await asyncio.sleep(0)  # it takes its place in line
 
@@ -81,16 +93,28 @@ class LocalTransport(Transport):
         async with self.dispatcher.instances.hold(envelope.to) as instance:
             try:
                 if envelope.kept:
-                    if not (stored := await self.mail.take(envelope.id)):
+                    stored = await self.mail.claim(envelope.id)
+                    if not stored:
                         return
-                    envelope = Envelope.read(envelope.id, stored)
-                await self.dispatcher.handle(instance, envelope)
+                    envelope = Envelope.read(stored)
+                await self._handle(instance, envelope)
             except StoreError as error:
                 if isinstance(error, Superseded) and not envelope.kinds:
                     return  # the run has been resumed, and is next in line
                 log.error("Nobody waits for %s, and it failed.", envelope.what, exc_info=error)
                 if envelope.kept:
+                    failure = Answer(envelope.id, envelope.attempt, Receipt(error=error).text(), True, lasting=True)
                     with suppress(StoreError):
-                        receipt = Receipt(error=error).text()
-                        await self.mail.answer(envelope.id, envelope.attempt, receipt, failed=True, lasting=True)
-            self.answered(envelope)
+                        await self.mail.answer([failure])
+            self.receipts.written(envelope.id)
+
+    async def _handle(self, instance: Instance, envelope: Envelope, clock: asyncio.Timeout | None = None) -> Receipt:
+        capacity = self.dispatcher.capacity
+        if not capacity.is_limited:
+            return await self.dispatcher.handle(instance, envelope, clock)
+        await capacity.until_room()
+        capacity.add(envelope)
+        try:
+            return await self.dispatcher.handle(instance, envelope, clock)
+        finally:
+            capacity.remove(envelope)

@@ -6,15 +6,16 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Self
 
 from folkmoot import loops
 from folkmoot.actors import addresses, journaled, submitted, topics
 from folkmoot.actors.addresses import ActorId
-from folkmoot.actors.agents import RemoteMember
-from folkmoot.actors.codec import class_beside, codec_for
-from folkmoot.actors.dispatcher import Dispatcher
+from folkmoot.actors.agents import ChatTurn, RemoteMember
+from folkmoot.actors.codec import Codec, class_beside, codec_for
+from folkmoot.actors.dispatcher import Dispatcher, Settings
 from folkmoot.actors.envelope import Envelope, handling
 from folkmoot.actors.errors import ActorError
 from folkmoot.actors.handlers import handler_for
@@ -26,11 +27,11 @@ from folkmoot.errors import ConfigError, require_count
 from folkmoot.events import Event
 from folkmoot.members.member import Member
 from folkmoot.result import Result
-from folkmoot.run.options import check_run_id, new_run_id
+from folkmoot.run.options import OnChange, check_on_change, check_run_id, new_run_id
 from folkmoot.run.scope import Scope, current
 from folkmoot.store import Store, StoreSpec, open_store
-from folkmoot.store.letters import ROUND
 from folkmoot.store.sqlite import SQLiteStore
+from folkmoot.values import fingerprint
 
 if TYPE_CHECKING:
     from temporalio.service import TLSConfig
@@ -45,6 +46,20 @@ class Runtime:
     """Actors in this process or, given the address of a Temporal server, wherever their workers are.
 
     Use it with `async with`. Leaving gives the work in hand `drain_seconds` to finish.
+
+    Args:
+        address: A Temporal server's host and port. Without one, every actor is in this process.
+        store: A file or a `postgresql://` URL, for state and messages.
+        timeout: Seconds that a send waits for its reply, or None.
+        max_message_bytes: The largest message or reply, as JSON.
+        idle_seconds: When an idle instance leaves memory. None is never.
+        max_instances: The most idle instances in memory, or None.
+        drain_seconds: How long leaving waits for the work in hand.
+        namespace: Temporal's namespace.
+        tls: True, or the Temporal SDK's `TLSConfig`. By default it is on only with a key.
+        api_key: A key for Temporal.
+        concurrency: The most handlers and submitted runs in flight in this process, or None.
+        on_change: What a handler's or submitted run does when it is carried on with a changed setup.
     """
 
     store: Store
@@ -62,6 +77,8 @@ class Runtime:
         namespace: str = "default",
         tls: bool | TLSConfig | None = None,
         api_key: str | None = None,
+        concurrency: int | None = None,
+        on_change: OnChange = "continue",
     ) -> None:
         for name, seconds in (
             ("timeout", timeout),
@@ -71,6 +88,9 @@ class Runtime:
             addresses.check_seconds(name, seconds)
         require_count("max_message_bytes", max_message_bytes)
         require_count("max_instances", max_instances or 0, least=0)
+        if concurrency is not None:
+            require_count("concurrency", concurrency)
+        check_on_change(on_change)
         if address is not None:
             addresses.split_address(address)
             if store == ":memory:":
@@ -78,7 +98,15 @@ class Runtime:
             store = store or addresses.default_store(address)
         self.address, self.timeout, self.max_message_bytes = address, timeout, max_message_bytes
         self._spec = None if store == ":memory:" else store
-        self._idle_seconds, self._max_instances, self._drain_seconds = idle_seconds, max_instances, drain_seconds
+        self._idle_seconds, self._drain_seconds = idle_seconds, drain_seconds
+        self._settings = Settings(
+            durable=bool(self._spec),
+            is_remote=address is not None,
+            max_bytes=max_message_bytes,
+            max_instances=max_instances,
+            concurrency=concurrency,
+            on_change=on_change,
+        )
         self._connection = {"namespace": namespace, "tls": tls, "api_key": api_key}
         self._loop: asyncio.AbstractEventLoop | None = None
 
@@ -90,9 +118,7 @@ class Runtime:
             stack.push_async_callback(scratch.close)
             self.store = await stack.enter_async_context(open_store(self._spec or scratch))
             self._topics = self.store if self.address else scratch
-            self._dispatcher = Dispatcher(
-                self, self.store, bool(self._spec), self.max_message_bytes, self._max_instances
-            )
+            self._dispatcher = Dispatcher(self, self.store, self._settings)
             if self.address:
                 from folkmoot.actors.temporal.transport import TemporalTransport
 
@@ -127,7 +153,7 @@ class Runtime:
         require_count("max_attempts", max_attempts)
         if type in self._dispatcher.types:
             raise ConfigError(f'The actor type "{type}" is already registered with this runtime.')
-        self._dispatcher.types[type] = ActorType(type, factory, min(max_attempts, ROUND // 2))
+        self._dispatcher.types[type] = ActorType(type, factory, max_attempts)
         await transport.serve(type)
 
     async def is_served(self, type: str) -> bool:
@@ -190,7 +216,11 @@ class Runtime:
                 raise ActorError(f"These actors would wait for each other: {cycle}. Use post for one call.", "cycle")
         if reply is not None:
             codec_for(reply)
-        return self._send(_step(envelope), envelope, type(message), reply, self._timeout(timeout))
+        sending = partial(self._send, envelope, type(message), reply, self._timeout(timeout))
+        if isinstance(message, ChatTurn):
+            envelope.known_as = _fingerprint_of_turn(message, to)
+            return journaled.start_turn(self._transport, envelope, sending)
+        return journaled.start(envelope, sending)
 
     def post(
         self, message: Any, to: ActorId, *, budget: Budget | None = None, message_id: str | None = None
@@ -202,7 +232,7 @@ class Runtime:
             return [to]
 
         envelope = self._envelope(message, to, budget, message_id)
-        return self._post_to_all(_step(envelope), envelope, targets)
+        return journaled.start(envelope, partial(self._post_to_all, envelope, targets))
 
     def publish(
         self, message: Any, topic: str, *, key: str = "default", budget: Budget | None = None
@@ -211,13 +241,15 @@ class Runtime:
         addresses.check_key(topic, "A topic")
         addresses.check_key(key)
         envelope = self._envelope(message, ActorId(topic, key), budget, None)
-        return self._post_to_all(_step(envelope), envelope, lambda: topics.subscribers(self._topics, topic, key))
+        targets = partial(topics.subscribers, self._topics, topic, key)
+        return journaled.start(envelope, partial(self._post_to_all, envelope, targets))
 
     async def subscribe(self, topic: str, subscriber: str | ActorId) -> None:
         """Have what is published on `topic` reach an actor type, or one actor. On Temporal, it lasts until undone."""
         await self._set_subscribed(topic, subscriber, True)
 
     async def unsubscribe(self, topic: str, subscriber: str | ActorId) -> None:
+        """Undo `subscribe`."""
         await self._set_subscribed(topic, subscriber, False)
 
     def member(
@@ -230,8 +262,9 @@ class Runtime:
     async def submit(self, type: str, task: Any, *, run_id: str | None = None, budget: Budget | None = None) -> str:
         """Have a worker run the Agent, Chat, Graph or step that is registered as `type`. Return the run's id."""
         addresses.check_type(type)
-        if parent := _unlimited_run():
-            run_id = run_id or parent.child(type).context().idempotency_key  # so that a replay submits no second one
+        parent = _unlimited_run()
+        if parent and not run_id:
+            run_id = await journaled.run_id_for(parent, self._envelope(task, ActorId(type), budget, None, is_task=True))
         run_id = new_run_id() if run_id is None else run_id
         envelope = self._envelope(task, ActorId(type, f"run {run_id}"), budget, run_id, is_task=True)
         await self._transport.post(replace(envelope, one_way=True), self.timeout)
@@ -246,7 +279,9 @@ class Runtime:
 
     async def result(self, run_id: str) -> Result[Any]:
         """Wait for a submitted run to end. It raises as `run` would, and its values are plain JSON."""
-        return await submitted.result(self._opened(), run_id)
+        transport = self._opened()
+        with self._dispatcher.capacity.awaiting_reply(handling.get()):
+            return await submitted.result(transport, run_id)
 
     def watch(self, run_id: str) -> AsyncGenerator[Event, None]:
         """A submitted run's stored events from the first, live. It ends as `stream` would, and leaves the run going."""
@@ -269,22 +304,18 @@ class Runtime:
         envelope.id, envelope.kept, envelope.budget = id or "", id is not None, budget
         return envelope
 
-    async def _send(self, step: Scope | None, envelope: Envelope, cls: type, reply: Any, timeout: float | None) -> Any:
-        transport = self._transport
-        receipt = await (
-            journaled.send(step, transport, envelope, timeout) if step else transport.send(envelope, timeout)
-        )
+    async def _send(self, envelope: Envelope, cls: type, reply: Any, timeout: float | None, step: Scope | None) -> Any:
+        transport, capacity = self._transport, self._dispatcher.capacity
+        sending = journaled.send(step, transport, envelope, timeout) if step else transport.send(envelope, timeout)
+        if capacity.is_limited:
+            with capacity.awaiting_reply(handling.get()):
+                receipt = await sending
+        else:
+            receipt = await sending
         if receipt.error:
             await journaled.attach_result(receipt.error, transport, envelope.id)
             raise receipt.error
-        kind = self._dispatcher.types.get(envelope.to.type)
-        if reply is not None:
-            codec = codec_for(reply)
-        elif (
-            not (handler := kind and handler_for(kind.handlers, envelope.kinds))
-            or (codec := handler.reply).annotation is Any
-        ):
-            codec = codec_for(class_beside(cls, receipt.kind))
+        codec = self._reply_codec(envelope, cls, receipt.kind) if reply is None else codec_for(reply)
         try:
             return codec.load(receipt.body)
         except ValueError as error:
@@ -292,8 +323,15 @@ class Runtime:
                 f"{envelope.what} was handled, but its reply is not of the type expected: {error}."
             ) from None
 
+    def _reply_codec(self, envelope: Envelope, cls: type, reply_kind: str) -> Codec:
+        kind = self._dispatcher.types.get(envelope.to.type)
+        handler = handler_for(kind.handlers, envelope.kinds) if kind else None
+        if handler and handler.reply.annotation is not Any:
+            return handler.reply
+        return codec_for(class_beside(cls, reply_kind))
+
     async def _post_to_all(
-        self, step: Scope | None, envelope: Envelope, targets: Callable[[], Awaitable[list[ActorId]]]
+        self, envelope: Envelope, targets: Callable[[], Awaitable[list[ActorId]]], step: Scope | None
     ) -> None:
         envelope.one_way = True
         if step:
@@ -310,11 +348,13 @@ class Runtime:
         await topics.set_subscribed(self._topics, topic, subscriber, subscribed)
 
 
+def _fingerprint_of_turn(turn: ChatTurn, to: ActorId) -> str:
+    """Only what was said counts. The chat's notes and cues are our own wording, which a new release may change."""
+    said = [(one.speaker, one.text, one.data, [image.base64 for image in one.images]) for one in (*turn.earlier, turn)]
+    return fingerprint(to, said, turn.task, turn.name)
+
+
 def _unlimited_run() -> Scope | None:
     if (parent := current.get()) and parent.accounts:
         raise ConfigError("A submitted run would escape the budget of the run that is going. Use runtime.send.")
     return parent
-
-
-def _step(envelope: Envelope) -> Scope | None:
-    return parent.child(envelope.what, envelope.fingerprint) if (parent := current.get()) else None

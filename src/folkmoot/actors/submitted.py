@@ -23,7 +23,7 @@ from folkmoot.store.letters import StoredEnvelope
 async def _envelope_of(transport: Transport, run_id: str) -> StoredEnvelope:
     check_run_id(run_id)
     stored = await transport.mail.find(run_id)
-    if not stored or Envelope.read(run_id, stored).kinds:
+    if not stored or Envelope.read(stored).kinds:
         raise ConfigError(
             f'No run "{run_id}" was submitted to {transport.dispatcher.store}, or it ended over a week ago.'
         )
@@ -37,7 +37,7 @@ async def resume(
     budget: Budget | None,
     timeout: float | None,
 ) -> None:
-    envelope = Envelope.read(run_id, stored := await _envelope_of(transport, run_id))
+    envelope = Envelope.read(stored := await _envelope_of(transport, run_id))
     if answers:
         check_answers(log := await read_run(transport.dispatcher.store, run_id), answers)
         # Those of an earlier call may not have reached the journal yet.
@@ -56,7 +56,7 @@ async def resume(
 
 async def result(transport: Transport, run_id: str) -> Result[Any]:
     await _envelope_of(transport, run_id)
-    if error := (await transport.receipt(run_id)).error:
+    if error := (await transport.receipts.of(run_id)).error:
         await attach_result(error, transport, run_id)
         raise error
     return (await read_run(transport.dispatcher.store, run_id)).result()

@@ -1,4 +1,4 @@
-"""What the two transports share: putting an envelope in the store, and waiting there for its receipt."""
+"""What the two transports share: putting an envelope in the store, taking it back, and waiting for its receipt."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ import asyncio
 import contextvars
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 
 from folkmoot.actors.dispatcher import Dispatcher
 from folkmoot.actors.envelope import Envelope, Receipt
 from folkmoot.actors.errors import ActorError
+from folkmoot.actors.receipts import Receipts
 from folkmoot.errors import ConfigError, StoreError
+from folkmoot.store.letters import NewEnvelope, Sent
 
-MAX_WAITING = 5000  # for one actor: their ids must fit in one Temporal payload
+MAX_WAITING = 5000  # for one actor
 KEEP_RECEIPTS_SECONDS = 7 * 24 * 3600
-_POLL_SECONDS = (0.003, 0.2)
 
 
 class Outdated(Exception):
@@ -25,17 +26,24 @@ class Outdated(Exception):
 
 
 class Transport(ABC):
+    """Carries envelopes to the dispatcher of whichever process serves them, and their receipts back."""
+
     is_remote: bool
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.dispatcher, self.mail = dispatcher, dispatcher.mail
+        self.receipts = Receipts(self.mail)
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()  # set if it can't go on serving
         self._background: set[asyncio.Task[Any]] = set()
-        self._waiting: dict[str, set[asyncio.Future[str]]] = {}
-        self._news = asyncio.Event()
+
+    @property
+    def most_waiting(self) -> int:
+        """How many envelopes may wait for one actor."""
+        return MAX_WAITING
 
     async def start(self) -> None:
-        self.background(self._poll())
+        """Get ready to carry envelopes."""
+        self.background(self.receipts.keep_looking())
         self.background(self._forget_old_receipts())
 
     async def stop(self, drain_seconds: float) -> None:
@@ -43,13 +51,17 @@ class Transport(ABC):
         for task in self._background:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
-        self._fail_waiters(StoreError("The runtime was closed before the reply came. The message may yet take effect."))
+        await self.dispatcher.close()
+        closed = StoreError("The runtime was closed before the reply came. The message may yet take effect.")
+        self.receipts.fail_all(closed)
 
     @abstractmethod
-    async def serve(self, type: str) -> None: ...
+    async def serve(self, type: str) -> None:
+        """Begin to deliver the envelopes of a type that the dispatcher has."""
 
     @abstractmethod
-    async def is_served(self, type: str) -> bool: ...
+    async def is_served(self, type: str) -> bool:
+        """Whether any live process would handle an envelope of `type`."""
 
     @abstractmethod
     async def send(self, envelope: Envelope, timeout: float | None) -> Receipt:
@@ -65,71 +77,28 @@ class Transport(ABC):
 
     async def keep(self, envelope: Envelope) -> bool:
         """Store the envelope. Return False if it has been handled before, and so has its receipt."""
-        fingerprint, head, body = envelope.fingerprint, envelope.head(), envelope.body.decode()
-        row = await self.mail.send(
-            envelope.id, str(envelope.to), fingerprint, head, body, MAX_WAITING, envelope.replaces
-        )
-        if not row:
-            raise ActorError(
-                f'"{envelope.to}" has {MAX_WAITING:,} messages waiting. Let it catch up, or use more keys.',
-                "mailbox-full",
-            )
-        stored_fingerprint, stored_head, waits = row
-        if stored_fingerprint != fingerprint:
-            raise ConfigError(
-                f'The id "{envelope.id}" has been used for another message, task or actor. Use a new one.'
-            )
-        if envelope.replaces and stored_head != head:
+        type = envelope.to.type if self.is_remote else ""
+        body = envelope.body.decode()
+        new = NewEnvelope(envelope.id, str(envelope.to), envelope.fingerprint, envelope.head(), body, type)
+        sent = await self._store_one(new, envelope.replaces)
+        if not sent:
+            raise mailbox_full(envelope)
+        if sent.fingerprint != new.fingerprint:
+            raise ConfigError(f'The id "{new.id}" has been used for another message, task or actor. Use a new one.')
+        if envelope.replaces and sent.head != new.head:
             raise Outdated
-        return waits
+        return sent.waits
+
+    async def _store_one(self, new: NewEnvelope, replaces: str) -> Sent | None:
+        return (await self._store_all([new], replaces))[0]
+
+    async def _store_all(self, envelopes: Sequence[NewEnvelope], replaces: str = "") -> list[Sent | None]:
+        return await self.mail.send(envelopes, self.most_waiting, replaces)
 
     async def withdraw(self, envelope: Envelope) -> int | None:
         """Return how often it had been delivered, or None if it has its receipt already."""
         gave_up = ActorError(f"The sender gave up on {envelope.what}. Send it again to carry on.", "timeout")
         return await self.mail.withdraw(envelope.id, Receipt(error=gave_up, withdrawn=True).text())
-
-    async def receipt(self, id: str) -> Receipt:
-        future: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        (waiters := self._waiting.setdefault(id, set())).add(future)
-        self._news.set()
-        try:
-            return Receipt.read(await future)
-        finally:
-            waiters.remove(future)
-            if not waiters:
-                del self._waiting[id]
-
-    def answered(self, envelope: Envelope) -> None:
-        """This process has written the receipt, so whoever waits for it here need not wait for the next look."""
-        if envelope.id in self._waiting:
-            self._news.set()
-
-    async def _poll(self) -> None:
-        """One query serves all who wait. It is made less often the longer that nothing has happened."""
-        shortest, longest = _POLL_SECONDS
-        quiet_since = time.monotonic()
-        while True:
-            pause = min(max((time.monotonic() - quiet_since) / 5, shortest), longest)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause if self._waiting else None):
-                    await self._news.wait()
-                quiet_since = time.monotonic()
-            self._news.clear()
-            asked = {id: set(waiters) for id, waiters in self._waiting.items()}  # a later waiter may have sent anew
-            try:
-                for id, text in (await self.mail.receipts(list(asked))).items():
-                    for future in asked[id]:
-                        if not future.done():
-                            future.set_result(text)
-            except StoreError as error:
-                self._fail_waiters(error)
-            await asyncio.sleep(min(shortest * (1 + len(asked) / 10), longest))
-
-    def _fail_waiters(self, error: Exception) -> None:
-        for waiters in self._waiting.values():
-            for future in waiters:
-                if not future.done():
-                    future.set_exception(error)
 
     async def _forget_old_receipts(self) -> None:
         while True:
@@ -138,7 +107,14 @@ class Transport(ABC):
             await asyncio.sleep(3600)
 
 
+def mailbox_full(envelope: Envelope) -> ActorError:
+    """The error for an envelope that its actor has no room for."""
+    problem = f'"{envelope.to}" has {MAX_WAITING:,} messages waiting.'
+    return ActorError(f"{problem} Let it catch up, or spread them over more keys.", "mailbox-full")
+
+
 def timed_out(envelope: Envelope, timeout: float | None) -> ActorError:
+    """The error for an envelope that was withdrawn while a live process served its actor."""
     return ActorError(
         f"No reply to {envelope.what} came within {timeout:g} seconds, so it was cancelled. "
         "If the actor needs longer, raise timeout.",

@@ -64,6 +64,16 @@ def host(port: int, ip: str, data: str) -> None:
     "--max-message-bytes", type=int, default=64_000_000, show_default=True, metavar="N", help="The size limit."
 )
 @click.option("--drain-seconds", type=float, default=30, show_default=True, metavar="N", help="The wait on SIGTERM.")
+@click.option(
+    "--concurrency", type=click.IntRange(1), metavar="N", help="The most handlers and runs in flight. Default: no cap."
+)
+@click.option(
+    "--on-change",
+    type=click.Choice(["stop", "continue"]),
+    default="continue",
+    show_default=True,
+    help="What a run does if its setup has changed.",
+)
 def worker(references: tuple[str, ...], address: str, **settings: Any) -> None:
     """Serve actors and teams from a Temporal server.
 

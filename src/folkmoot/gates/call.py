@@ -10,7 +10,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -132,11 +132,23 @@ class Call(ABC):
         """Whether a token or dollar limit holds here."""
         return any("tokens" in account.limits or "usd" in account.limits for account in self.scope.accounts)
 
-    async def attempt(self, model: Model) -> None:
-        """Make the call once. Whatever happens, the journal ends up with what it cost."""
-        journal, plan = self.scope.journal, await self._plan(model)
-        self.scope.run.raise_if_refused()
+    async def attempt(self, model: Model, slots: asyncio.Semaphore | None = None) -> None:
+        """Make the call once, in one of the model's `slots`. Whatever happens, the journal ends up with its cost."""
+        plan = await self._plan(model)
         hold = Hold(self.scope.accounts, spend(plan.worst, plan.usd))
+        # The slot comes second. Whoever has the budget that a call waits for may need that slot to give any back.
+        async with AsyncExitStack() as stack:
+            try:
+                if slots:
+                    await stack.enter_async_context(slots)
+                self.scope.run.raise_if_refused()
+            except BaseException:
+                hold.settle(Usage())
+                raise
+            await self._make(model, plan, hold)
+
+    async def _make(self, model: Model, plan: Plan, hold: Hold) -> None:
+        journal = self.scope.journal
         ended = CallEnded(self.step, Tokens(), 0.0)
         try:
             await journal.commit(

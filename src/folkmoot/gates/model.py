@@ -8,10 +8,9 @@ from __future__ import annotations
 import asyncio
 import random
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from folkmoot import loops
 from folkmoot.errors import ModelError
@@ -97,8 +96,7 @@ class _PromptCall(Call):
         await model.adapter.prepare()
         for retries_done in range(model.retries + 1):
             try:
-                async with await _slot(model):
-                    return await self.attempt(model)
+                return await self.attempt(model, await _slots(model))
             except ModelError as error:
                 wait = error.retry_after or FIRST_BACKOFF_SECONDS * 2**retries_done * random.uniform(0.5, 1)
                 if not error.retry or retries_done == model.retries or (error.retry_after or 0) > LONGEST_WAIT_SECONDS:
@@ -164,8 +162,8 @@ async def count_tokens(scope: Scope, model: Model, prompt: Prompt) -> int | None
     return counts.get(key)
 
 
-async def _slot(model: Model) -> AbstractAsyncContextManager[Any]:
+async def _slots(model: Model) -> asyncio.Semaphore | None:
     if not model.concurrency:
-        return nullcontext()
+        return None
     key = ("slots", model.name, model.base_url, model.concurrency)
     return await loops.per_loop(key, partial(asyncio.Semaphore, model.concurrency))

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 
 from folkmoot.events import (
@@ -43,6 +43,7 @@ class Journal(Log):
         self.listeners: list[tuple[str, Listener]] = []  # each hears one step and all within it, tokens too
         self.secrets: set[str] = set()
         self.has_written = False
+        self.create: Callable[[], Awaitable[RunInfo]] | None = None  # set until a lazy run is in the store
         self._on_stored = on_stored
         self._has_news = False
         self._observers = [observe(self) for observe in observers]
@@ -87,6 +88,8 @@ class Journal(Log):
         async with self._writing:
             if rows := self._queue[:]:
                 blobs = dict(self._codec.blobs)
+                if self.create:
+                    self.info, self.create = await self.create(), None
                 await self.store.append(self.info, rows, blobs)
                 is_first, self.has_written = not self.has_written, True
                 del self._queue[: len(rows)]  # only now, so that a write that was cut off is tried again

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from folkmoot.errors import ConfigError, ReplayMismatch, RunLocked, StoreError
+from folkmoot.errors import BudgetExceeded, ConfigError, ReplayMismatch, RunLocked, StoreError
 from folkmoot.events import FORMAT, Caught, Forked, RunStarted
 from folkmoot.journal.faults import causes
 from folkmoot.journal.writer import Journal
@@ -32,8 +33,12 @@ async def run_alone(job: Job, options: Options) -> Result[Any]:
         if options.answers and not (options.run_id and await store.find(options.run_id)):
             raise ConfigError("answers= needs the store and run_id of the run that is waiting for them.")
         run_id = options.run_id or new_run_id()
-        info = await lease.acquire(store, run_id, job.label or job.name, job.title, options.attempt, options.tags())
-        return await _Attempt(job, options, Journal(store, info, options.on_stored)).make()
+        line = run_id, job.label or job.name, job.title, options.attempt, options.tags()
+        info = lease.provisional(*line) if options.lazy else await lease.acquire(store, *line)
+        journal = Journal(store, info, options.on_stored)
+        if options.lazy:
+            journal.create = partial(lease.confirm, store, info)
+        return await _Attempt(job, options, journal).make()
 
 
 class _Attempt:
@@ -100,7 +105,8 @@ class _Attempt:
             has_only_its_ends = len(journal.events) <= known + 2
             only_replayed = has_only_its_ends and (started, journal.ended) == (started_before, ended_before)
             was_refused = isinstance(failure, ConfigError | ReplayMismatch)
-            if journal.has_written or not (only_replayed or was_refused):  # or else the journal stays as it was
+            never_began = journal.create and has_only_its_ends and not isinstance(failure, BudgetExceeded)
+            if journal.has_written or not (only_replayed or was_refused or never_began):  # or else it stays as it was
                 await self._save(failure)
 
     async def _save(self, failure: BaseException | None) -> None:
@@ -115,6 +121,8 @@ class _Attempt:
         journal, counted, usage = self.journal, 0, Usage()
         while not self.alarm.reason:
             await asyncio.sleep(lease.RENEW_SECONDS)
+            if journal.create:
+                continue
             if len(journal.events) > counted * 1.02:  # adding up a long run each second would cost more than the run
                 counted, usage = len(journal.events), journal.usage(in_flight=False)
             try:
@@ -127,6 +135,8 @@ class _Attempt:
 
     async def _release(self, status: str) -> None:
         store, info = self.journal.store, self.journal.info
+        if self.journal.create:
+            return
         in_memory = store is memory_store()
         never_began = self.is_first and not self.journal.has_written
         is_of_no_more_use = in_memory and self.options.run_id is None and status not in UNFINISHED

@@ -31,6 +31,20 @@ async def create(
     return await store.create(run_id, name, task, owners.this_process(attempt), expiry(), tags)
 
 
+def provisional(run_id: str, name: str, task: str, attempt: int, tags: Tags) -> RunInfo:
+    """The line of a run that has begun, and is not in the store until it is confirmed."""
+    now, owner = time.time(), owners.this_process(attempt)
+    return RunInfo(0, run_id, name, task, "running", now, now, 0, 0, 0, owner, fence=1, expires=0, cancel=0, tags=tags)
+
+
+async def confirm(store: Store, run: RunInfo) -> RunInfo:
+    """Add a provisional run and hold its lease."""
+    created = await store.create(run.id, run.name, run.task, run.owner, expiry(), run.tags, at=run.created)
+    if not created:
+        raise RunLocked(f'Another process has begun the run "{run.id}", so this one has stopped.')
+    return created
+
+
 async def acquire(store: Store, run_id: str, name: str, task: str, attempt: int = 0, tags: Tags = _NO_TAGS) -> RunInfo:
     """Create the run, with `tags`, or take it over. A later `attempt` of a job takes it even from a live owner."""
     tries_left = 10

@@ -171,10 +171,10 @@ class Store(ABC):
         return [RunInfo.from_row(row) for row in rows]
 
     async def create(
-        self, run_id: str, name: str, task: str, owner: str, expires: float, tags: Tags = _NO_TAGS
+        self, run_id: str, name: str, task: str, owner: str, expires: float, tags: Tags = _NO_TAGS, at: float = 0
     ) -> RunInfo | None:
-        """Add a run and hold its lease. None if the id is taken."""
-        now = time.time()
+        """Add a run that began `at` that time, or now, and hold its lease. None if the id is taken."""
+        now = at or time.time()
         filed = (_as_json(tags.labels), tags.conversation_id, tags.caller, tags.batch_id, tags.forked_from)
         searchable = " ".join(words(run_id, name, task))
 

@@ -298,7 +298,9 @@ async def test_a_send_ends_when_its_own_worker_stops_or_the_host_has_gone(addres
         busy.go.set()
 
     with pytest.raises(UndeliverableException, match="has gone"):
-        await send(worker, "hi", "clerk/b")
+        async with asyncio.timeout(120):
+            while await send(worker, "hi", "clerk/b"):  # no message passes through the host, so it is missed later
+                await asyncio.sleep(0.2)
     await worker.stop()
 
 

@@ -1,7 +1,7 @@
-"""The one workflow: an actor's mailbox. It holds only envelopes' ids, and has them delivered one at a time, in order.
+"""An actor's mailbox as format 1 had it: a workflow that holds envelopes' ids, and hands them over one at a time.
 
-Temporal replays it from its history, so a change to what it does breaks mailboxes that are open during an upgrade,
-unless the change is behind `workflow.patched`.
+None is started now. Those that are open after an upgrade have the order of their mail, so workers still run them.
+Temporal replays each from its history, so what it does must not change.
 """
 
 from __future__ import annotations

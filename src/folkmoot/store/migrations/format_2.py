@@ -7,6 +7,7 @@ key. Each table and index takes a page of every SQLite file, so an index that on
 from __future__ import annotations
 
 from folkmoot.store.migrations.backfill import backfill
+from folkmoot.store.migrations.mailboxes import MAILBOXES, line_up
 from folkmoot.store.sql import POSTGRES, Dialect, Script, Sql
 
 _RUNS = (
@@ -34,8 +35,6 @@ _SPEND = (
 )
 _CONVERSATIONS: tuple[str, ...] = ()
 
-_MAILBOXES: tuple[str, ...] = ()
-
 _POSTGRES_ONLY = (
     "CREATE INDEX runs_by_batch ON runs (batch_id, key) WHERE batch_id IS NOT NULL",
     "CREATE INDEX runs_by_caller ON runs (caller, key) WHERE caller IS NOT NULL",
@@ -53,7 +52,8 @@ words AS NOT MATERIALIZED (SELECT key AS run, lower(id || ' ' || name || ' ' || 
 
 def migrate(dialect: Dialect) -> Script[list[str]]:
     """Add the tables, and fill them in for the runs that are already there."""
-    for text in _RUNS + _SPEND + _CONVERSATIONS + _MAILBOXES + (_POSTGRES_ONLY if dialect is POSTGRES else ()):
+    for text in _RUNS + _SPEND + _CONVERSATIONS + MAILBOXES + (_POSTGRES_ONLY if dialect is POSTGRES else ()):
         yield Sql(text.format(key=dialect.key, clustered=dialect.clustered))
     filled_in = yield from backfill()
+    filled_in += yield from line_up(dialect)
     return ["Added the tables for labels, spend, keyed budgets, search, conversations and mailboxes.", *filled_in]
