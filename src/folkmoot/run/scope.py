@@ -225,6 +225,22 @@ class Scope:
                 return error
         return None
 
+    def halt(self, error: Exception) -> Exception:
+        """End this step with a pause or a budget stop, though its code may swallow it. Return it to be raised."""
+        self._failures.setdefault(None, []).append((self.labelled("halt"), error))
+        return error
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether its body has ended."""
+        return self._closed
+
+    def raise_if_over(self, name: str) -> None:
+        """Refuse to start `name` if this step has ended, or if any of its branches has met what halts it."""
+        if self._closed:
+            raise _outlived(name)
+        self._raise_if_halted(self._owner)
+
     def _raise_if_halted(self, caller: object) -> None:
         if halt := self._halt_seen_by(caller):
             raise halt

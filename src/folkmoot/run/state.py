@@ -73,6 +73,13 @@ class Run:
         found: T = self._resources[key]
         return found
 
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """The run's one object for `key`, where it needs no closing."""
+        if key not in self._resources:
+            self._resources[key] = make()
+        found: T = self._resources[key]
+        return found
+
     def refuse(self, error: E) -> E:
         """Note that this attempt ends with `error`, whoever catches it, and return it to be raised."""
         self.refusal = self.refusal or error
@@ -94,12 +101,15 @@ class Run:
             )
         )
 
+    def on_change_at(self, step: str) -> OnChange:
+        """The option as it was given at `step`, or at the nearest step around it."""
+        while step not in self.on_change:
+            step = parent_of(step)
+        return self.on_change[step]
+
     def changed(self, step: str, what: str, parts: str = "setup") -> None:
         """The `parts` of `what` are not as they were at `step`. Stop, or say so once and go on."""
-        given_at = step
-        while given_at not in self.on_change:
-            given_at = parent_of(given_at)
-        if self.on_change[given_at] == "stop":
+        if self.on_change_at(step) == "stop":
             option = "--on-change continue" if self.options.source else 'on_change="continue"'
             raise self.mismatch(step, what, f"Changed: its {parts}. To keep what was recorded and go on, use {option}.")
         if not self._has_noticed_change:
