@@ -8,14 +8,57 @@ from folkmoot import (
     ActorId,
     Agent,
     ConfigError,
+    InputNeeded,
     ReplayMismatch,
     RunFailed,
     Runtime,
     step,
+    tool,
 )
 from folkmoot.actors.agents import ChatTurn
-from folkmoot.testing import ScriptedModel
+from folkmoot.testing import ScriptedModel, call
 from tests.actors.cast import ALICE, Add, Counter, Read, Tally
+
+CLERK = ActorId("clerk")
+
+
+def clerk(instructions, replies):
+    @tool(needs_approval=True)
+    def refund() -> str:
+        return "refunded"
+
+    return Agent("clerk", ScriptedModel(replies), tools=[refund], instructions=instructions)
+
+
+async def by_message(runtime, answers=None):
+    return await runtime.send("Refund me.", CLERK, message_id="refund", answers=answers)
+
+
+async def by_submitting(runtime, answers=None):
+    if answers:
+        await runtime.resume("refund", answers=answers)
+    else:
+        await runtime.submit("clerk", "Refund me.", run_id="refund")
+    return (await runtime.result("refund")).output
+
+
+@pytest.mark.parametrize("ask", [by_message, by_submitting])
+@pytest.mark.parametrize("is_remote", [False, True])
+async def test_a_paused_run_goes_on_with_new_instructions_unless_told_to_stop(ask, is_remote, request, tmp_path):
+    address = request.getfixturevalue("temporal") if is_remote else None
+
+    async def deployed(agent, answers=None, **settings):
+        async with Runtime(address, store=tmp_path / "actors.db", **settings) as runtime:
+            await runtime.register("clerk", agent)
+            return await ask(runtime, answers)
+
+    with pytest.raises(InputNeeded) as paused:
+        await deployed(clerk("Be brief.", [call("refund")]))
+    answers = {paused.value.result.pending[0].id: True}
+
+    with pytest.raises(ReplayMismatch, match="instructions"):
+        await deployed(clerk("Be kind.", []), answers, on_change="stop")
+    assert await deployed(clerk("Be kind.", ["Done."]), answers) == "Done."
 
 
 def test_on_change_is_checked():
