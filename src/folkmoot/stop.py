@@ -42,10 +42,15 @@ def replies() -> Condition:
     return _Replies()
 
 
-def stalled(turns: int = 3) -> Condition:
-    """`turns` turns in a row, and at least a round, have only repeated recent ones or traded courtesies."""
+def stalled(turns: int = 3, *, reworded: bool = False) -> Condition:
+    """Turns have only repeated recent ones or traded courtesies. It calls no model.
+
+    Args:
+        turns: How many in a row. It always takes at least a round.
+        reworded: Whether a turn that says much the same in other words counts as a repeat.
+    """
     require_count("stop.stalled's turns", turns)
-    return Stalled(turns)
+    return Stalled(turns, reworded)
 
 
 def when(predicate: Callable[[list[Message]], object]) -> Condition:

@@ -7,9 +7,11 @@ import sys
 import pytest
 
 from folkmoot.agent.reading import answer_of, find_word, json_values, split_asides, without_thinking
+from folkmoot.agent.written_calls import written_calls
 from folkmoot.chat.names import named_in
 from folkmoot.chat.says import without_word
 from folkmoot.chat.votes import read_vote
+from folkmoot.members.labels import labelled, without_label
 from folkmoot.messages import clip, printable
 
 SCRAPS = [
@@ -46,6 +48,8 @@ PARSERS = {
     "asides": lambda text: split_asides(text, ASIDES),
     "names": lambda text: named_in(text, NAMES),
     "vote": read_vote,
+    "calls": lambda text: written_calls(text, NAMES),
+    "label": lambda text: labelled("ann", without_label(text, NAMES), NAMES),
 }
 
 

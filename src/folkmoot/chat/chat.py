@@ -12,6 +12,7 @@ from folkmoot.agent.agent import Agent
 from folkmoot.agent.conversational import Conversational
 from folkmoot.chat.group import Group, MemberLike, Opening
 from folkmoot.chat.memory import Memory
+from folkmoot.chat.policies import as_speaker
 from folkmoot.chat.rules import Condition, Rule, Speaker
 from folkmoot.chat.run import ChatRun
 from folkmoot.chat.state import ChatState
@@ -29,7 +30,6 @@ from folkmoot.run.job import MAX_DEPTH
 from folkmoot.run.launch import launch
 from folkmoot.run.options import Options
 from folkmoot.run.scope import Scope
-from folkmoot.speakers import as_speaker
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar

@@ -23,6 +23,7 @@ from folkmoot.run.scope import Scope
 
 _RECENT_MESSAGES = 4
 _TRIES = 2
+_MOST_DESCRIBED = 20
 
 
 @dataclass(eq=False)
@@ -78,8 +79,11 @@ class Nominate(Auto):
 
     def brief(self, state: ChatState, member: Member, briefing: Briefing) -> None:
         followers = state.group.transitions.followers(member.name)
-        if len(followers) > 1 and member.has_a_say:
-            briefing.asides.append(Aside("NEXT", wording.NEXT, tuple(followers)))
+        if len(followers) < 2 or not member.has_a_say:
+            return
+        others = [name for name in followers if name != member.name]
+        briefing.notes.append(wording.COLLEAGUES.format(roster=state.group.roster(others[:_MOST_DESCRIBED])))
+        briefing.asides.append(Aside("NEXT", wording.NEXT, (*others, *({member.name} & set(followers)))))
 
     def decide(self, state: ChatState, pick: Pick, stated: Stated, said: Said) -> None:
         said.nominee = named_in(stated.nomination, state.group.members) if stated.nomination else None

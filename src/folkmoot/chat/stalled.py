@@ -11,6 +11,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from folkmoot.agent.reading import UNSPACED
+from folkmoot.chat.novelty import Novelty
 from folkmoot.chat.rules import Condition
 from folkmoot.chat.state import ChatState, Heard
 from folkmoot.result import Stop
@@ -35,6 +36,10 @@ _COURTESIES = re.compile(
 )
 
 
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def _terms(text: str) -> frozenset[tuple[str, str]]:
     """Pairs of neighbouring words, or of characters where a script has no spaces, so that order counts."""
     terms = ["", *_TERM.findall(text), ""]
@@ -51,23 +56,31 @@ def _is_courtesy(text: str) -> bool:
 @dataclass
 class _Watch:
     recent: deque[frozenset[tuple[str, str]]] = field(default_factory=lambda: deque(maxlen=_MOST_REMEMBERED))
+    novelty: Novelty = field(default_factory=Novelty)
     idle_turns: int = 0
 
 
 @dataclass(eq=False)
 class Stalled(Condition):
+    """Met after `turns` idle turns in a row."""
+
     turns: int
+    reworded: bool = False
 
     async def open(self, state: ChatState) -> None:
-        state.learnt[self] = _Watch()
+        watch = state.learnt[self] = _Watch()
+        if self.reworded:  # restating the task adds nothing either
+            task = state.messages[state.task]
+            watch.novelty.adds(task.speaker, _TERM.findall(_folded(task.text)))
 
     def hear(self, state: ChatState, heard: Heard) -> None:
         watch: _Watch = state.learnt[self]
-        text = unicodedata.normalize("NFKC", heard.message.text).casefold()
+        text = _folded(heard.message.text)
         terms = _terms(text)
         # What it says between its courtesies, so that "Thanks!" in front of an old message doesn't make it new.
         core = _terms(" ".join(clause for clause in _CLAUSE.findall(text) if not _is_courtesy(clause)))
-        is_idle = _is_courtesy(text) or terms in watch.recent or core in watch.recent
+        is_reworded = self.reworded and not watch.novelty.adds(heard.message.speaker, _TERM.findall(text))
+        is_idle = is_reworded or _is_courtesy(text) or terms in watch.recent or core in watch.recent
         watch.idle_turns = watch.idle_turns + 1 if is_idle else 0
         watch.recent.extend({terms, core})
 

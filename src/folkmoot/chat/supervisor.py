@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
-from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from folkmoot.agent.output import Output
@@ -42,10 +40,14 @@ class Assignment:
 
 @dataclass
 class Decision:
-    plan: list[str]
-    progress: bool
-    assignments: list[Assignment]
-    answer: str
+    """A reply that leaves out a field is read by the others."""
+
+    done: bool = False
+    answer: str = ""
+    progress: bool = True
+    plan: list[str] = field(default_factory=list)
+    assignments: list[Assignment] = field(default_factory=list)
+    parallel: bool = True
 
 
 @dataclass
@@ -166,7 +168,7 @@ class Supervisor(Speaker):
                 if number < retried:
                     raise ValueError(agent_wording.UNFIT)
                 decision: Decision = ledger.output.parse(reply)[0]
-                decision.assignments = _allowed(state, decision.assignments, candidates)
+                decision.assignments = _allowed(state, _to_start_now(decision, state.turns), candidates)
                 if not decision.assignments and not decision.answer.strip():
                     raise ValueError(wording.NOTHING_DECIDED)
                 return decision
@@ -176,13 +178,27 @@ class Supervisor(Speaker):
 
     def _request(self, state: ChatState, candidates: list[str], request: str) -> str:
         plan = one_line(state.learnt[self].plan)  # restated, so that it outlives any trimming
-        sentences = [request, plan and wording.PLAN_SO_FAR.format(plan=plan)]
-        return " ".join(filter(None, [*sentences, wording.CANDIDATES.format(candidates=", ".join(candidates))]))
+        replied = ", ".join(name for name in state.answers if name != SUPERVISOR)
+        sentences = [
+            plan and wording.PLAN_SO_FAR.format(plan=plan),
+            replied and wording.REPLIED.format(names=replied),
+            request,
+            wording.CANDIDATES.format(candidates=", ".join(candidates)),
+        ]
+        return " ".join(filter(None, sentences))
 
     def _schema(self, state: ChatState) -> dict[str, Any]:
-        schema: dict[str, Any] = deepcopy(state.learnt[self].output.schema())
-        schema["$defs"]["Assignment"]["properties"]["member"]["enum"] = list(state.group.members)
-        return schema
+        """A model fills in the fields in this order, so it judges whether the task is done before it plans."""
+        text, flag = {"type": "string"}, {"type": "boolean"}
+        assignment = _object(member=text | {"enum": list(state.group.members)}, instruction=text)
+        return _object(
+            done=flag,
+            answer=text,
+            progress=flag,
+            plan={"type": "array", "items": text},
+            assignments={"type": "array", "items": assignment},
+            parallel=flag,
+        )
 
     async def _ask(self, state: ChatState, scope: Scope, request: str, schema: dict[str, Any] | None) -> str:
         group, view = state.group, state.conversation.views[SUPERVISOR]
@@ -190,13 +206,24 @@ class Supervisor(Speaker):
         prompt = view.prompt
         prompt.add(Item("user", request))
         notes = [wording.ROLE.format(roster=group.roster(list(group.members))), state.memory_note]
-        notes.append(wording.SCHEMA.format(schema=json.dumps(schema, ensure_ascii=False)) if schema else "")
         prompt.instructions = "\n\n".join(filter(None, notes))
         prompt.output = schema
         prompt.setup = {"members": group.roster_setup(), "memory": state.memory}
         reply = (await consult(scope, SUPERVISOR, self.models(group)[0], prompt)).item
         prompt.add(reply)
         return answer_of(reply.text)
+
+
+def _object(**fields: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": fields, "required": list(fields)}
+
+
+def _to_start_now(decision: Decision, turns: int) -> list[Assignment]:
+    """Work that depends on other work waits for a later decision, which is made with that result in view."""
+    is_finished = decision.done and decision.answer.strip() and turns
+    if is_finished:
+        return []
+    return decision.assignments if decision.parallel else decision.assignments[:1]
 
 
 def _allowed(state: ChatState, assignments: list[Assignment], candidates: list[str]) -> list[Assignment]:

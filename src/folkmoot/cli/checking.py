@@ -86,7 +86,8 @@ class _Drawing:
         self._screen.print()
         is_crowd = chat.transitions.are_free and len(chat.members) > _MOST_FOLLOWERS
         self._screen.print_block("Anyone may follow anyone." if is_crowd else self._arrows(chat))
-        opener = "All open at once. " if chat.opening == "parallel" else f"{chat.first} opens. " if chat.first else ""
+        openings = {"parallel": "All open at once. ", "as_needed": "Only as many draft as are needed. "}
+        opener = openings.get(chat.opening, f"{chat.first} opens. " if chat.first else "")
         ending = "its stop condition, or " * (chat.until is not None)
         policies = {spelling(policy): policy for policy in POLICIES}
         policy = policies.get(spelling(type(chat.speaker).__name__), "a function")

@@ -16,6 +16,7 @@ from folkmoot.agent.agent import Agent
 from folkmoot.agent.conversational import Conversational
 from folkmoot.chat.chat import Chat
 from folkmoot.chat.memory import Memory
+from folkmoot.chat.policies import as_speaker, manual
 from folkmoot.chat.rules import Rule, Speaker
 from folkmoot.cli.baselines import SINGLE, VOTE, MajorityVote, single_agent
 from folkmoot.cli.chance import interval
@@ -25,7 +26,6 @@ from folkmoot.members.human import Human
 from folkmoot.result import Result
 from folkmoot.run.job import Job
 from folkmoot.run.scope import Scope
-from folkmoot.speakers import as_speaker, manual
 from folkmoot.teamfile.tasks import Task
 from folkmoot.usage import Usage
 from folkmoot.values import fingerprint, plain

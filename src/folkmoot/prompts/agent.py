@@ -4,7 +4,7 @@ OUTPUT = "Answer with JSON alone, in this schema: {schema}"
 BAD_OUTPUT = "That reply can't be used: {problem}. Reply again, with only the JSON."
 NO_JSON = "it holds no valid JSON"
 UNFIT = "it does not fit the schema"
-ASIDE = "Once your message is complete, add a last line `{key}: X`, where X is {meaning}: {options}."
+ASIDE = "Below your whole message, add the line `{key}: X`, where X is {meaning}. Choose from: {options}."
 TURN_ALREADY_ENDED = "Ignored: an earlier call has ended your turn."
 
 DELEGATE = "Ask {name}."

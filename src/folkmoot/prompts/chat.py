@@ -1,18 +1,22 @@
 """What the members of a chat, and the model that chooses among them, are told."""
 
 ROLE = (
-    "You are {name}, in a group chat with {others}. Each of their messages starts with its speaker's name, and "
-    "indented lines are part of the message above. Write only your own next message, with no name in front of it."
+    "You are {name}, in a group chat with {others}. Their messages start with their names, and go on in indented "
+    "lines. Write only your own next message, with no name in front."
 )
 ONLY_THE_USER = "the user"
 HUMAN = "A person."
 GROUP = "A group: {names}."
 
-STOP_WORD = "When the task is done, and only then, end your message with {word}."
+STOP_WORD = "First write your message in full. If the task is then done, and only then, add {word} after it."
 STATUS = "{word} when the task is done, and only then"
 
 NEXT = "who should speak next"
-SELECTOR = "You chair a group chat, and choose who can best move its task on.\n{roster}"
+COLLEAGUES = "Who can speak after you:\n{roster}"
+SELECTOR = (
+    "You chair a group chat. Choose who can supply what its task needs next. Work that uses facts comes after those "
+    "facts have been given.\n{roster}"
+)
 SELECTOR_TASK = "Task"
 SELECTOR_QUESTION = 'Who should speak next? Reply {{"next": NAME}} in JSON, with one of: {candidates}.'
 SELECTOR_AGAIN = "That does not name exactly one candidate. {question}"
@@ -21,11 +25,11 @@ HANDOFF = "End your turn and pass the floor to {target}. {description}"
 HANDOFF_MESSAGE = "What {target} should know or do."
 HANDED_OFF = "Over to {target}. {message}"
 
-VOTE = (
-    "agree if you accept the current proposal as it is, object if your message says what is wrong with it, "
-    "or propose if your message is a whole new proposal"
+VOTE = "agree if you back the current proposal, object if you don't, or propose if you give a different one"
+PROPOSAL = (
+    "(The current proposal, by {speaker}: {text})\n"
+    "(Give your view, then a last line: VOTE: agree, VOTE: object or VOTE: propose.)"
 )
-PROPOSAL = "(The current proposal is the one by {speaker}: {text})"
 NO_PROPOSAL = "(There is no proposal yet. Make one.)"
 
 MEMORY = "Keep these facts and preferences in mind:{facts}"

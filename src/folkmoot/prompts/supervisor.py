@@ -3,16 +3,17 @@
 ROLE = """You supervise a team, and do none of its work yourself. The members:
 {roster}
 
-Each time you are asked, give:
-- plan: the steps that remain.
-- progress: whether the latest messages brought the task closer to done.
-- assignments: who acts now, each with one specific instruction. Several work at once and can't see each other's \
-replies, so give more than one only for independent work. Give none once the task is done.
-- answer: once the task is done, the whole final answer for the user. Until then, an empty string."""
-SCHEMA = "The schema: {schema}"
+Unless you are asked for plain text, reply with one JSON object:
+- "done": true if the members' messages already hold all that the user asked for.
+- "answer": if done, the whole final answer for the user. Otherwise "".
+- "progress": whether the latest messages helped.
+- "plan": the steps that remain, in order, as a list of short texts.
+- "assignments": [] if done. Otherwise the next step, as [{{"member": NAME, "instruction": TEXT}}].
+- "parallel": false, unless you list several assignments and none of them needs another's result."""
 
-DECIDE = "Decide what happens next."
+DECIDE = "Is the task done? If not, assign its next step."
 REPLAN = "That plan has stalled. Make a different one."
+REPLIED = "These have replied: {names}."
 PLAN_SO_FAR = "Your plan so far: {plan}."
 CANDIDATES = "Who may act now: {candidates}. Reply in JSON."
 AGAIN = "That can't be used: {problem}. Reply again, in JSON."

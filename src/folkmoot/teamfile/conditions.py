@@ -99,6 +99,8 @@ class Rules:
             return stop.says(given["says"], by)
         if "when" in given:
             return stop.when(self.function(place["when"]))
+        if "replies" in given:
+            return stop.replies()
         if "stalled" in given:
             return stop.stalled(**given["stalled"])
         if "consensus" in given:

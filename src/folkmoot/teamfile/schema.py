@@ -84,7 +84,10 @@ _CHAT = {
     "until": _ref("until"),
     "max_turns": _count("The most turns. With neither this nor max_rounds, 20."),
     "max_rounds": _count("The most rounds. A round is as many turns as there are members."),
-    "opening": _text("Whether first drafts are written in turn or all at once.", enum=["in_turn", "parallel"]),
+    "opening": _text(
+        "Whether first drafts are written in turn, all at once, or only as a quorum needs them.",
+        enum=["in_turn", "parallel", "as_needed"],
+    ),
     "memory": _either(
         "Facts that every member sees.",
         _text(),
@@ -208,7 +211,7 @@ _DEFINITIONS = {
     ),
     "until": _either(
         "What ends the chat. Any one of a list does.",
-        _text(enum=["consensus", "stalled"]),
+        _text(enum=["consensus", "replies", "stalled"]),
         _of("array", items=_ref("until"), minItems=1),
         _keys("says", says=_SAYS, by=_text("The only member whose word counts.")),
         _keys("field", field=_FIELD, equals=_EQUALS, by=_text("The only member whose output counts.")),
@@ -220,7 +223,13 @@ _DEFINITIONS = {
                 quorum=_number("A share up to 1.0, or a count from 2."),
             ),
         ),
-        _keys("stalled", stalled=_keys(turns=_count("How many turns in a row add nothing. 3 by default."))),
+        _keys(
+            "stalled",
+            stalled=_keys(
+                turns=_count("How many turns in a row add nothing. 3 by default."),
+                reworded=_flag("Whether saying the same in other words adds nothing."),
+            ),
+        ),
         _keys("any", any=_of("array", items=_ref("until"), minItems=1)),
         _keys("all", all=_of("array", items=_ref("until"), minItems=1)),
     ),
