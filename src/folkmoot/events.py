@@ -24,8 +24,10 @@ __all__ = [
     "Forked",
     "Lent",
     "Notice",
+    "Reasoning",
     "Recorded",
     "Repaid",
+    "Retracted",
     "RunEnded",
     "RunStarted",
     "Said",
@@ -262,9 +264,30 @@ class Forked(Event):
 
 @dataclass(slots=True)
 class Token(Event):
-    """A piece of a reply as it arrives. Never stored."""
+    """A piece of a reply's text as it arrives. Never stored."""
 
     kind = "token"
+    speaker: str
+    text: str
+
+
+@dataclass(slots=True)
+class Reasoning(Event):
+    """A piece of a model's reasoning as it arrives, where its provider shows any. Never stored."""
+
+    kind = "reasoning"
+    speaker: str
+    text: str
+
+
+@dataclass(slots=True)
+class Retracted(Event):
+    """This step's `Token` and `Reasoning` events so far don't count, as when a stream breaks off. Never stored.
+
+    `text` is what those `Token` events added up to.
+    """
+
+    kind = "retracted"
     speaker: str
     text: str
 

@@ -8,10 +8,13 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from folkmoot.errors import ModelError
 from folkmoot.models import Model, Reply, Request, Tokens, ToolCall
+from folkmoot.models.adapter import Adapter
+from folkmoot.models.base import CAPABILITIES
 from folkmoot.models.wire import OnText, wire_name
 from folkmoot.values import as_text
 
@@ -40,6 +43,13 @@ class ScriptedModel(Model):
             () if callable(replies) else [replies] if isinstance(replies, str) else replies
         )
         self.requests: list[Request] = []
+
+    @cached_property
+    def adapter(self) -> Adapter:
+        """It can do everything, and stands for no provider, whatever its name."""
+        adapter = Adapter(self, self.name)
+        adapter.capabilities = dict.fromkeys(CAPABILITIES, True)
+        return adapter
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
         self.requests.append(request)

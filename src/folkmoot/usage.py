@@ -35,10 +35,13 @@ class Price:
                 raise ConfigError(f"A price is zero or more dollars per million tokens, not {astuple(self)}.")
 
     def of(self, tokens: Tokens) -> float:
+        """What `tokens` cost. One that is counted both as read from the cache and as written to it was written."""
+        written = min(tokens.cache_written, tokens.input)
+        cached = min(tokens.cached, tokens.input - written)
         millionths = (
-            (tokens.input - tokens.cached - tokens.cache_written) * self.input
-            + tokens.cached * (self.input if self.cached is None else self.cached)
-            + tokens.cache_written * (self.input if self.cache_write is None else self.cache_write)
+            (tokens.input - cached - written) * self.input
+            + cached * (self.input if self.cached is None else self.cached)
+            + written * (self.input if self.cache_write is None else self.cache_write)
             + tokens.output * self.output
         )
         return round(millionths / 1e6 + self.request, 12)

@@ -233,7 +233,7 @@ async def test_a_message_edited_after_the_reply_is_sent_as_edited(start, kind, o
     assert (server.seen[1].texts[1], server.seen[1].signatures) == (("assistant", "A draft."), ["c2ln"])
 
 
-@pytest.mark.parametrize(("name", "kept"), [("claude-sonnet-5-5", []), ("claude-sonnet-4-5", ["c2ln"])])
+@pytest.mark.parametrize(("name", "kept"), [("claude-sonnet-5-6", []), ("claude-sonnet-4-5", ["c2ln"])])
 async def test_thinking_bound_to_a_conversation_is_left_out_once_that_has_been_trimmed(start, name, kept):
     server = start(messages.Messages, [Says("One.", signature="c2ln"), Says("Two.", signature="bmV3"), "Three."])
     model = server.model(f"anthropic:{name}")
@@ -338,7 +338,8 @@ async def test_settings_pass_through(start, api):
         ollama.Ollama: (lambda body: body["think"], {"options": {"top_p": 0.5}}),
     }[api]
     server = start(api)
-    model = server.model(temperature=0.25, reasoning_effort="low", extra_body=extra, extra_headers={"X-Team": "blue"})
+    settings = {"temperature": 0.25, "reasoning_effort": "low", "family": {"temperature": "always"}}
+    model = server.model(**settings, extra_body=extra, extra_headers={"X-Team": "blue"})
 
     await model.complete(replace(HELLO, max_output_tokens=99))
 

@@ -198,9 +198,7 @@ def test_a_model_that_reasons_gets_more_room_and_a_dear_image_a_larger_bound():
     assert plain.image_tokens == 48_169  # eight tiles, the most that an image is cut into
 
 
-@pytest.mark.parametrize(
-    ("name", "package"), [("anthropic", "anthropic"), ("google", "google.genai"), ("ollama", "ollama")]
-)
+@pytest.mark.parametrize(("name", "package"), [("anthropic", "anthropic"), ("google", "google.genai")])
 def test_a_missing_extra_gives_its_install_command(monkeypatch, name, package):
     monkeypatch.setitem(sys.modules, package, None)
 

@@ -37,6 +37,7 @@ class Colours(dict[str, str]):
 class _Draft:
     title: Text
     pieces: list[str] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)  # shown dim until the answer begins
     is_whole: bool = False
 
 
@@ -164,10 +165,12 @@ class Transcript:
         """The refresh thread reads the drafts, so the table is replaced and never changed."""
         drafts = self._drafts
         match event:
-            case events.Token():
+            case events.Token() | events.Reasoning():
                 if draft := drafts.get(event.step):
-                    draft.pieces.append(event.text)
+                    (draft.pieces if isinstance(event, events.Token) else draft.reasoning).append(event.text)
                 return
+            case events.Retracted() if event.step in drafts:
+                drafts = drafts | {event.step: _Draft(drafts[event.step].title)}
             case events.CallStarted():
                 drafts = drafts | {event.step: _Draft(self._title(event.agent, event.origin))}
             case events.ToolStarted():
@@ -191,9 +194,13 @@ class Transcript:
         rows = max((console.height - 3) // max(len(shown), 1) - 1, 1)
         for draft in shown:
             frame = Text() if draft.is_whole else self._spinner.render(console.get_time())
-            yield Text.assemble(draft.title, "  ", frame if isinstance(frame, Text) else "")
-            if tail := "\n".join("".join(draft.pieces).strip().split("\n")[-rows:])[-rows * console.width :]:
-                yield from self._wrapped(Text("  "), text(tail))[-rows:]
+            is_thinking = draft.reasoning and not draft.pieces and not draft.is_whole
+            label = Text(" thinking" if is_thinking else "", "dim")
+            yield Text.assemble(draft.title, "  ", frame if isinstance(frame, Text) else "", label)
+            lines = "".join(draft.reasoning if is_thinking else draft.pieces).strip().split("\n")
+            tail = "\n".join(lines[-rows:])[-rows * console.width :]
+            if tail:
+                yield from self._wrapped(Text("  "), text(tail, "dim italic" if is_thinking else ""))[-rows:]
         if len(drafts) > len(shown):
             yield Text(f"and {len(drafts) - len(shown)} more", "dim")
 

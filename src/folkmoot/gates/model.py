@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import random
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from folkmoot.events import CallEnded, CallStarted, Notice, ToolStarted
 from folkmoot.gates.call import Call, Caps, Plan, gated
 from folkmoot.gates.setups import check_setup, store_setup
 from folkmoot.models import Item, Model, Reply, Request, ToolCall
-from folkmoot.models.checks import check_model, require, with_fallbacks
+from folkmoot.models.checks import check_model, prepare, require, with_fallbacks
 from folkmoot.models.prompt import Prompt
 from folkmoot.models.wire import OnText
 from folkmoot.run.scope import Scope
@@ -93,7 +94,8 @@ class _PromptCall(Call):
         return await self._with_retries(last)
 
     async def _with_retries(self, model: Model) -> None:
-        await model.adapter.prepare()
+        await prepare(model)
+        await self._note_settings_left_out(model)
         for retries_done in range(model.retries + 1):
             try:
                 return await self.attempt(model, await _slots(model))
@@ -142,6 +144,13 @@ class _PromptCall(Call):
                 raise ModelError(message, "cut-off", billed=True)
             self._notice("cut-off", f'The reply of "{self.agent}" ends at its cap of {chosen:,} tokens.')
 
+    async def _note_settings_left_out(self, model: Model) -> None:
+        for text in model.adapter.left_out:
+            noted = await self.scope.run.resource("left-out", lambda: nullcontext(set[str]()))
+            if text not in noted:
+                noted.add(text)
+                self._notice("left-out", text)
+
     def _notice(self, code: str, text: str) -> None:
         self.scope.journal.add(Notice(self.step, code, text))
 
@@ -150,7 +159,7 @@ async def count_tokens(scope: Scope, model: Model, prompt: Prompt) -> int | None
     """The provider's exact count, where it has one. Without it the bound still holds, so a failure is no error."""
     counts, key = scope.run.token_counts, prompt.key(model.name)
     if key not in counts and prompt.use_tools:
-        await model.adapter.prepare()
+        await prepare(model)
         try:
             async with asyncio.timeout(model.timeout):
                 with gated():

@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from folkmoot.journal.writer import Journal
-    from folkmoot.models import Request
+    from folkmoot.models import Reply, Request
 
 
 class Hooks:
     def within(self, journal: Journal, step: str, request: Request | None = None) -> AbstractContextManager[object]:
         """Surrounds a step's work, so that spans made by the user's code fall under that step's."""
         return nullcontext()
+
+    def replied(self, journal: Journal, step: str, reply: Reply) -> None:
+        """A model has replied. The journal leaves out what only a trace wants of that, such as the reply's id."""
 
     def outgoing(self) -> dict[str, str]:
         """The headers that carry the current trace to another task or process."""

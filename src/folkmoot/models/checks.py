@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from folkmoot.errors import ConfigError
-from folkmoot.models.base import Model
+from folkmoot.models.base import Model, has_own_complete
 
-_NEEDS = {"function_calling": "has tools", "vision": "was given an image"}
+_NEEDS = {"function_calling": "has tools", "vision": "was given an image", "documents": "was given a PDF"}
 
 
 def with_fallbacks(model: Model) -> Iterator[Model]:
+    """`model` and those behind it, in the order that they are tried."""
     yield model
     for fallback in model.fallback:
         yield from with_fallbacks(fallback)
@@ -31,9 +32,16 @@ def check_model(model: Model, *, needs_price: bool) -> list[str | None]:
 
 
 def require(agent: str, model: Model, capability: str) -> None:
+    """Refuse to go on unless `model` and all its fallbacks have `capability`."""
     for one in with_fallbacks(model):
         if not one.can(capability):
             raise ConfigError(
                 f'"{agent}" {_NEEDS[capability]}, but its model "{one.name}" lacks the {capability} capability. '
                 f'Choose another model or, if this one has it, set capabilities={{"{capability}": True}}.'
             )
+
+
+async def prepare(model: Model) -> None:
+    """Do the model's slow, free set-up, such as a download, before a call's time-out starts."""
+    if not has_own_complete(model):
+        await model.adapter.prepare()

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from folkmoot.models.facts import own_name
 from folkmoot.usage import Price
 
 if TYPE_CHECKING:
@@ -28,6 +29,14 @@ def listing(name: str, provider: str | None = None, url: str | None = None) -> M
     for provider_id, api_url in [(None, url)] * bool(url) + [(provider, None), (None, None)]:
         with suppress(LookupError):
             return get_snapshot().find_provider_model(name, None, provider_id, api_url)[1]
+    return None
+
+
+def listed_window(name: str, provider: str | None, url: str | None) -> int | None:
+    """The seller's window for a model or, where a cloud's entry gives none, its maker's."""
+    for info in (listing(name, provider, url), listing(own_name(name))):
+        if info and info.context_window:
+            return info.context_window
     return None
 
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any
 
 from folkmoot.errors import ConfigError, suggest
+from folkmoot.models.settings import with_changes
 
 
 @dataclass(frozen=True, slots=True)
 class Profile:
+    """One kind of server. The manual's page on models describes each field."""
+
     # A server that doesn't take `max_tokens` says so, whereas several silently ignore `max_completion_tokens`.
     cap_field: str = "max_tokens"
     response_format: str = "json_schema"
@@ -45,16 +48,8 @@ def profile_for(setting: str | Mapping[str, Any] | None, profile: Profile) -> Pr
         raise ConfigError(f"A profile is a name or a mapping of its settings, not {setting!r}.")
     changes: dict[str, Any] = {"base": setting} if isinstance(setting, str) else dict(setting or {})
     if "base" in changes:
-        if (base := str(changes.pop("base")).strip().lower()) not in PROFILES:
+        base = str(changes.pop("base")).strip().lower()
+        if base not in PROFILES:
             raise ConfigError(f'"{base}" is not a profile. {suggest(base, PROFILES)}')
         profile = PROFILES[base]
-    names = [field.name for field in fields(Profile)]
-    for name, value in changes.items():
-        if name not in names:
-            raise ConfigError(f'"{name}" is not a setting of a profile. {suggest(name, names)}')
-        changes[name] = tuple(value) if isinstance(value, list) else value
-        if type(changes[name]) is not type(usual := getattr(profile, name)):
-            raise ConfigError(f"A profile's {name} takes a value like {usual!r}, not {value!r}.")
-        if name in _CHOICES and value not in _CHOICES[name]:
-            raise ConfigError(f"A profile's {name} can't be \"{value}\". {suggest(value, _CHOICES[name])}")
-    return replace(profile, **changes)
+    return with_changes(profile, changes, "profile", _CHOICES)

@@ -9,6 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from folkmoot.models.tool_schemas import mended
+
 Schema = dict[str, Any]
 
 _EVERYWHERE = {"type", "title", "description", "enum", "required"}
@@ -21,6 +23,8 @@ class _Unenforceable(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Subset:
+    """The part of JSON Schema that one provider enforces."""
+
     keywords: frozenset[str] = frozenset()  # the constraints it has beyond those that all have
     closed: bool = True  # an object lists all its keys, and every value has a type
     all_required: bool = False
@@ -32,6 +36,7 @@ class Subset:
     max_unions: int = 5000
 
     def fit(self, schema: Schema) -> Schema | None:
+        """`schema` less the constraints that this subset lacks, or None if its shape doesn't fit."""
         fitting = _Fitting(self, schema)
         try:
             fitted = fitting.node(schema, ("#",), 0)
@@ -58,8 +63,9 @@ GEMINI = Subset(_RANGES | {"prefixItems"}, closed=False)
 
 
 def openai_format(schema: Schema) -> Schema:
+    """An output schema as both of OpenAI's APIs take it: enforced if it fits their subset, and otherwise advice."""
     strict = OPENAI.fit(schema)
-    return {"name": "answer", "schema": strict or schema, "strict": strict is not None}
+    return {"name": "answer", "schema": strict or mended(schema), "strict": strict is not None}
 
 
 class _Fitting:

@@ -1,13 +1,39 @@
-"""Checks on a model's settings. A budget holds only if the request that is sent is the one that it reserved for."""
+"""A model's settings and their checks. A budget holds only if the request sent is the one that it reserved for."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from folkmoot.errors import ConfigError
+from folkmoot.errors import ConfigError, suggest
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Row = TypeVar("Row", bound="DataclassInstance")
+
+
+class Settings(Protocol):
+    """The part of a `Model` that an adapter reads. `Model` describes each."""
+
+    name: str
+    base_url: str | None
+    api_key: str | None
+    client: Any
+    capabilities: dict[str, bool]
+    context_window: int | None
+    max_output_tokens: int | None
+    temperature: float | None
+    reasoning_effort: str | None
+    extra_body: dict[str, Any]
+    extra_headers: dict[str, str]
+    profile: str | Mapping[str, Any] | None
+    family: str | Mapping[str, Any] | None
+    timeout: float
+
 
 # Each API's spellings, without underscores or capitals, and what to do instead.
 _RESERVED = {
@@ -23,7 +49,24 @@ _RESERVED = {
 _INSTEAD = {spelling: advice for spellings, advice in _RESERVED.items() for spelling in spellings.split()}
 
 
+def with_changes(row: Row, changes: Mapping[str, Any], what: str, choices: Mapping[str, tuple[str, ...]]) -> Row:
+    """`row`, a profile or a family, with the user's `changes`. Each must have the type of the value it replaces."""
+    names = [field.name for field in fields(row)]
+    checked = {}
+    for name, value in changes.items():
+        if name not in names:
+            raise ConfigError(f'"{name}" is not a setting of a {what}. {suggest(str(name), names)}')
+        usual = getattr(row, name)
+        checked[name] = tuple(value) if isinstance(value, list) else value
+        if type(checked[name]) is not type(usual) or (isinstance(value, int) and value < 0):
+            raise ConfigError(f"A {what}'s {name} takes a value like {usual!r}, not {value!r}.")
+        if name in choices and value not in choices[name]:
+            raise ConfigError(f"A {what}'s {name} can't be \"{value}\". {suggest(value, choices[name])}")
+    return replace(row, **checked)
+
+
 def check_extra_body(extra: Mapping[str, Any]) -> None:
+    """Refuse what would make a request cost more than its text and cap say."""
     try:
         json.dumps(dict(extra), allow_nan=False)
     except (TypeError, ValueError) as error:
@@ -39,12 +82,14 @@ def check_extra_body(extra: Mapping[str, Any]) -> None:
 
 
 def require_type(settings: Mapping[str, object], kind: type | tuple[type, ...], wanted: str) -> None:
+    """Refuse any of `settings` that is neither None nor of `kind`, which `wanted` says in words."""
     for name, value in settings.items():
         if value is not None and not isinstance(value, kind):
             raise ConfigError(f"{name} must be {wanted}, not {type(value).__name__}.")  # the value may be a key
 
 
 def check_headers(headers: Mapping[str, str], owner: str) -> None:
+    """Refuse a header that could not be sent, without quoting its value."""
     for name, value in headers.items():
         if not re.fullmatch(r"[\w.-]+", str(name), re.ASCII):
             raise ConfigError(f"{name!r} can't be a header's name. Use letters, digits and hyphens.")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from folkmoot.documents import Document
 from folkmoot.messages import Image
 from folkmoot.usage import Tokens
 
@@ -19,6 +20,8 @@ Finish = Literal["stop", "length", "refused", "failed"]
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
+    """A tool as a model is told of it. `parameters` is a JSON Schema."""
+
     name: str  # already safe for every provider
     description: str
     parameters: dict[str, Any]
@@ -49,6 +52,7 @@ class Item:
     is_error: bool = False
     native: Any = None
     made_by: str = ""
+    documents: tuple[Document, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,12 +60,14 @@ class Request:
     """What to ask a model.
 
     `items` starts with a user item and ends with a user or tool item. No user or assistant item follows one of its own
-    role, and none is blank unless it has images or tool calls. Each tool call is followed by its result. Speakers'
-    names are in the text.
+    role, and none is blank unless it has images, documents or tool calls. Each tool call is followed by its result.
+    Speakers' names are in the text.
 
     `output` is a JSON Schema with an object at its root, to enforce as far as the provider can; the instructions
     describe it too, and the reply is validated anyway. With `use_tools` false the tools are still declared, as the
     history may mention them, but the model must answer in text.
+
+    `on_reasoning` is set when the reply is streamed, and takes each piece of the model's reasoning.
     """
 
     instructions: str
@@ -70,6 +76,7 @@ class Request:
     output: dict[str, Any] | None = None
     max_output_tokens: int | None = None
     use_tools: bool = True
+    on_reasoning: OnText | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +86,9 @@ class Reply:
     `native` is any JSON value that must go back to this model with this message, such as signed reasoning.
     `finish` is `length` when the output cap ended the reply. With `refused` or `failed`, `text` is the reason: the
     reply is paid for and is no answer, and only a `failed` one is tried again.
+
+    The rest is what the provider said of it, if anything: its `id`, the `model` that served it, its cost in `usd`, and
+    the `tier` that it is billed at, such as `{"service_tier": "priority"}`.
     """
 
     text: str = ""
@@ -86,6 +96,10 @@ class Reply:
     tokens: Tokens | None = None
     finish: Finish = "stop"
     native: Any = None
+    id: str = field(default="", compare=False)
+    model: str = field(default="", compare=False)
+    usd: float | None = None
+    tier: Mapping[str, str] | None = field(default=None, compare=False)
 
 
 def wire_name(name: str) -> str:

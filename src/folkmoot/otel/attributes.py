@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from folkmoot.events import CallEnded, CallStarted, RunEnded, RunStarted, ToolStarted, TurnStarted
-from folkmoot.models import Item, Request, ToolCall
+from folkmoot.models import Item, Reply, Request, ToolCall
 from folkmoot.usage import Usage
 
 Attributes = dict[str, Any]
@@ -19,6 +19,7 @@ _PROVIDERS = {
     "google": "gcp.gemini",
     "mistral": "mistral_ai",
 }
+_FINISH_REASONS = {"stop": "stop", "length": "length", "refused": "content_filter", "failed": "error"}
 
 
 def of_run(run: RunStarted) -> tuple[str, Attributes]:
@@ -71,9 +72,15 @@ def of_request(request: Request, content: bool) -> Attributes:
     return _known(values)
 
 
-def of_reply(reply: CallEnded, content: bool) -> Attributes:
-    tokens = reply.tokens
+def of_reply(reply: CallEnded, response: Reply | None, content: bool) -> Attributes:
+    """`reply` is what the journal keeps of a call, and `response` what the provider sent, if it got that far."""
+    tokens, finish = reply.tokens, _FINISH_REASONS[response.finish] if response else "stop"
+    if finish == "stop" and (response.tool_calls if response else reply.tool_calls):
+        finish = "tool_call"
     values: Attributes = {
+        "gen_ai.response.id": (response and response.id) or None,
+        "gen_ai.response.model": (response and response.model) or None,
+        "gen_ai.response.finish_reasons": [finish] if response else None,
         "gen_ai.usage.input_tokens": tokens.input,
         "gen_ai.usage.output_tokens": tokens.output,
         "gen_ai.usage.cache_read.input_tokens": tokens.cached or None,
@@ -84,7 +91,6 @@ def of_reply(reply: CallEnded, content: bool) -> Attributes:
     }
     if content and not reply.error:
         parts = _parts(reply.text, (ToolCall(*call) for call in reply.tool_calls))
-        finish = "tool_call" if reply.tool_calls else "stop"
         values["gen_ai.output.messages"] = _json([{"role": "assistant", "parts": parts, "finish_reason": finish}])
     return _known(values)
 
@@ -93,7 +99,8 @@ def _message(item: Item) -> dict[str, Any]:
     if item.call:
         return {"role": "tool", "parts": [{"type": "tool_call_response", "id": item.call.id, "response": item.text}]}
     images = [{"type": "image", "mime_type": image.media_type} for image in item.images]  # too large to send
-    return {"role": item.role, "parts": _parts(item.text, item.tool_calls) + images}
+    documents = [{"type": "document", "mime_type": document.media_type} for document in item.documents]
+    return {"role": item.role, "parts": _parts(item.text, item.tool_calls) + images + documents}
 
 
 def _parts(text: str, calls: Iterable[ToolCall] = ()) -> list[dict[str, Any]]:

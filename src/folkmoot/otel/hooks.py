@@ -11,7 +11,7 @@ from opentelemetry import context, propagate, trace
 from folkmoot.events import Event, RunEnded, RunStarted
 from folkmoot.journal import tracing, writer
 from folkmoot.journal.writer import Journal, Listener
-from folkmoot.models import Request
+from folkmoot.models import Reply, Request
 from folkmoot.otel.spans import RunSpans
 
 
@@ -56,6 +56,10 @@ class Tracing(tracing.Hooks):
         finally:
             if request is None:
                 spans.leave(step, failure)
+
+    def replied(self, journal: Journal, step: str, reply: Reply) -> None:
+        if journal in self._runs:
+            self._runs[journal].replied(step, reply)
 
     def outgoing(self) -> dict[str, str]:
         headers: dict[str, str] = {}

@@ -33,7 +33,7 @@ from folkmoot.events import (
 )
 from folkmoot.journal.faults import describe
 from folkmoot.journal.writer import Journal
-from folkmoot.models import Request
+from folkmoot.models import Reply, Request
 from folkmoot.otel import attributes
 from folkmoot.usage import Tokens
 
@@ -45,6 +45,7 @@ class RunSpans:
         self._tracer, self._journal, self._content = tracer, journal, content
         self._open: dict[str, Span] = {}  # runs, turns, choices and tools, by step
         self._calls: dict[str, Span] = {}
+        self._replies: dict[str, Reply] = {}  # of the calls that are about to end
 
     def hear(self, event: Event) -> None:
         step = event.step
@@ -87,6 +88,10 @@ class RunSpans:
             is_replay = self._journal.under(step) or self._journal.find(TurnStarted, choice[1] + choice[2])
             return None if is_replay else self._span_of(step)
         return self._open.get(step)
+
+    def replied(self, step: str, reply: Reply) -> None:
+        """The call at `step` has its reply, which may yet be found to be no answer."""
+        self._replies[step] = reply
 
     def leave(self, step: str, failure: BaseException | None) -> None:
         """The work of `step` is over. Parallel turns enter the transcript together, so this is when a turn ends."""
@@ -146,8 +151,9 @@ class RunSpans:
         self._calls[call.step] = self._start(call.step, *attributes.of_call(call), SpanKind.CLIENT)
 
     def _call_ended(self, reply: CallEnded) -> None:
+        response = self._replies.pop(reply.step, None)
         if span := self._calls.pop(reply.step, None):
-            span.set_attributes(attributes.of_reply(reply, self._content))
+            span.set_attributes(attributes.of_reply(reply, response, self._content))
             if reply.error:
                 self._fail(span, reply.error)
             span.end()

@@ -4,7 +4,7 @@ import json
 import re
 from itertools import pairwise
 
-from tests.providers.strict.server import StrictServer, halves, subschemas
+from tests.providers.strict.server import StrictServer, halves, subschemas, text_of, without_cache_marks
 
 
 def error(message, kind="invalid_request_error", code=None):
@@ -23,6 +23,11 @@ class OpenAIServer(StrictServer):
     }
     invalid = staticmethod(error)
 
+    def pdf_in(self, file):
+        self.require(file["filename"].endswith(".pdf"), "the file's name must end in .pdf")
+        self.require(file["file_data"].startswith("data:application/pdf;base64,"), "file_data must be a data URL")
+        return file["file_data"].partition(",")[2]
+
     def read_format(self, form, seen):
         seen.schema = form["schema"]
         if not form.get("strict"):
@@ -39,7 +44,7 @@ class OpenAIServer(StrictServer):
 class Chat(OpenAIServer):
     """A reasoning model behind a proxy, which takes only the newer spelling of the cap."""
 
-    model_name = "openai-chat:gpt-5-mini"
+    model_name = "openai-chat:gpt-6-luna"
     route = "/v1/chat/completions"
     cap_field = "max_completion_tokens"
     legal_id = r"[\w-]{1,40}"
@@ -56,6 +61,8 @@ class Chat(OpenAIServer):
         seen.stream = body.get("stream", False)
         standard = {key: value for key, value in body.items() if key not in self.more_fields}
         standard["messages"] = [{k: v for k, v in m.items() if k != self.reasoning_field} for m in body["messages"]]
+        if "cache_control" in self.more_fields:
+            standard["messages"] = without_cache_marks(standard["messages"])
         self.require_type(standard, getattr(params, f"CompletionCreateParams{'' if seen.stream else 'Non'}Streaming"))
         self.require(seen.stream or "stream_options" not in body, "stream_options needs stream")
         self.require("tools" in body or "tool_choice" not in body, "tool_choice needs tools")
@@ -72,7 +79,7 @@ class Chat(OpenAIServer):
 
     def read_messages(self, messages, seen):
         if messages[0]["role"] == "system":
-            seen.system, messages = messages[0]["content"], messages[1:]
+            seen.system, messages = text_of(messages[0]["content"]), messages[1:]
         roles = [message["role"] for message in messages]
         self.require("system" not in roles and roles[-1] != "assistant", f"bad order of roles: {roles}")
         if self.alternates:
@@ -91,6 +98,8 @@ class Chat(OpenAIServer):
             for part in [{"text": content}] if isinstance(content, str) else content or ():
                 if "text" in part:
                     seen.texts.append((message["role"], part["text"]))
+                elif "file" in part:
+                    seen.documents.append(self.pdf_in(part["file"]))
                 else:
                     seen.images.append(part["image_url"]["url"].partition(";base64,")[2])
             for call in message.get("tool_calls", ()):
@@ -226,7 +235,7 @@ class Mistral(Compatible):
 
 
 class OpenRouter(Vllm):
-    model_name = "openrouter:anthropic/claude-sonnet-4.5"
+    model_name = "openrouter:anthropic/claude-sonnet-5.6"
     reasoning_field = "reasoning_details"
     more_fields = ("cache_control",)
 

@@ -85,7 +85,8 @@ class Gemini(StrictServer):
             signed = [part["thoughtSignature"] for part in parts if "thoughtSignature" in part]
             seen.signatures += [signature for signature in signed if signature != "skip_thought_signature_validator"]
             seen.texts += [(role, part["text"]) for part in parts if "text" in part]
-            seen.images += [part["inlineData"]["data"] for part in parts if "inlineData" in part]
+            for file in (part["inlineData"] for part in parts if "inlineData" in part):
+                (seen.documents if file["mimeType"] == "application/pdf" else seen.images).append(file["data"])
             seen.calls += [(part["functionCall"]["name"], part["functionCall"]["args"]) for part in calls]
             seen.results += [text for response in responses for text in response["response"].values()]
         self.require(set(seen.signatures) <= self.signed, "corrupted thought signature")
@@ -119,4 +120,4 @@ class Gemini(StrictServer):
         yield self.response(says, [], True)
 
     def late_error(self, stream):
-        return self.errors["server"][1]
+        return error("An internal error has occurred.", 500, "INTERNAL")

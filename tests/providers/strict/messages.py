@@ -4,7 +4,7 @@ import json
 import re
 from itertools import pairwise
 
-from tests.providers.strict.server import StrictServer, halves, subschemas
+from tests.providers.strict.server import StrictServer, halves, subschemas, text_of, without_cache_marks
 
 
 def error(message, kind="invalid_request_error", **more):
@@ -12,7 +12,7 @@ def error(message, kind="invalid_request_error", **more):
 
 
 class Messages(StrictServer):
-    model_name = "anthropic:claude-sonnet-5-5"
+    model_name = "anthropic:claude-sonnet-5-6"
     counting_path = "/count_tokens"
     carries_reasoning = True
     errors = {  # noqa: RUF012
@@ -44,7 +44,8 @@ class Messages(StrictServer):
             seen.cap = body["max_tokens"]
             if "budget_tokens" in body.get("thinking", ()):
                 self.require(1024 <= body["thinking"]["budget_tokens"] < seen.cap, "bad budget_tokens")
-        seen.system = body.get("system", "")
+        seen.system = text_of(body.get("system", ""))
+        self.require(json.dumps(body).count('"cache_control"') <= 4, "at most 4 breakpoints")
         seen.tools = {tool["name"]: tool["input_schema"] for tool in body.get("tools", ())}
         seen.may_call = body.get("tool_choice") != {"type": "none"}
         seen.schema = body.get("output_config", {}).get("format", {}).get("schema")
@@ -86,9 +87,11 @@ class Messages(StrictServer):
                         seen.calls.append((block["name"], block["input"]))
                     case "tool_result":
                         seen.results += [part["text"] for part in block["content"] if "text" in part]
-                        seen.images += [part["source"]["data"] for part in block["content"] if "source" in part]
-                    case "image":
-                        seen.images.append(block["source"]["data"])
+                        for part in block["content"]:
+                            if "source" in part:
+                                getattr(seen, f"{part['type']}s").append(part["source"]["data"])
+                    case "image" | "document":
+                        getattr(seen, f"{block['type']}s").append(block["source"]["data"])
                     case "text":
                         seen.texts.append((message["role"], block["text"]))
         self.require(all(text.strip() for text in seen.results), "text must not be blank")
@@ -134,8 +137,8 @@ class Messages(StrictServer):
         yield {"type": "message_stop"}
 
     def late_error(self, stream):
-        return self.errors["server"][1]
+        return error("Internal server error", "api_error")
 
 
 def prefix(body, position):
-    return body.get("system"), body.get("tools"), body["messages"][:position]
+    return without_cache_marks([body.get("system"), body.get("tools"), body["messages"][:position]])

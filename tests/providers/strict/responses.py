@@ -7,9 +7,10 @@ from tests.providers.strict.server import halves
 
 
 class Responses(OpenAIServer):
-    model_name = "openai-responses:gpt-5-mini"
+    model_name = "openai-responses:gpt-6-luna"
     counting_path = "/input_tokens"
     carries_reasoning = True
+    route = "/v1/responses"
 
     def __init__(self, *script, **options):
         super().__init__(*script, **options)
@@ -23,7 +24,7 @@ class Responses(OpenAIServer):
         if path.endswith(self.counting_path):
             self.require_type(body, input_token_count_params.InputTokenCountParams)
         else:
-            self.require(path == "/v1/responses" and body.get("store") is False, "stores the conversation")
+            self.require(path == self.route and body.get("store") is False, "stores the conversation")
             kind = f"ResponseCreateParams{'' if seen.stream else 'Non'}Streaming"
             self.require_type(body, getattr(response_create_params, kind))
         seen.system, seen.temperature = body.get("instructions", ""), body.get("temperature")
@@ -63,6 +64,7 @@ class Responses(OpenAIServer):
     def texts_in(self, content, seen):
         parts = [{"text": content}] if isinstance(content, str) else content
         seen.images += [part["image_url"].partition(";base64,")[2] for part in parts if "image_url" in part]
+        seen.documents += [self.pdf_in(part) for part in parts if "file_data" in part]
         return [part["text"] for part in parts if "text" in part]
 
     def reply(self, says, seen):
@@ -96,7 +98,7 @@ class Responses(OpenAIServer):
         response = self.reply(says, seen)
         yield {"type": "response.created", "response": {"status": "in_progress", "output": []}}
         for item in response["output"]:
-            begun = {key: value for key, value in item.items() if key in ("type", "id")}
+            begun = {key: value for key, value in item.items() if key in ("type", "id", "phase")}
             yield {"type": "response.output_item.added", "item": {**begun, "encrypted_content": "incomplete"}}
             kind, text = {
                 "reasoning": ("reasoning_summary_text", "Let me think."),
@@ -110,3 +112,9 @@ class Responses(OpenAIServer):
     def late_error(self, stream):
         failed = {"status": "failed", "output": [], "error": {"code": "server_error", "message": "It went wrong."}}
         return {"type": "response.failed", "response": failed} if stream else failed
+
+
+class AzureResponses(Responses):
+    model_name = "azure:gpt-6-luna"
+    prefix = ""
+    route = "/openai/v1/responses"

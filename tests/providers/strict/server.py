@@ -30,6 +30,13 @@ class Says:
 
 
 @dataclass
+class Raw:
+    """A scripted HTTP 200 with exactly these events, or with the one of them as its whole body."""
+
+    events: list
+
+
+@dataclass
 class Fails:
     """A scripted rejection, by its name in the server's `errors`."""
 
@@ -48,6 +55,7 @@ class Seen:
     calls: list[tuple[str, dict]] = field(default_factory=list)
     results: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
+    documents: list[str] = field(default_factory=list)
     signatures: list[str] = field(default_factory=list)
     tools: dict[str, dict] = field(default_factory=dict)
     may_call: bool = True
@@ -127,6 +135,12 @@ class StrictServer:
         self.read(path, seen)
         self.require(all(text.strip() for _, text in seen.texts), "text must not be blank")
         self.require(all(re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name, re.ASCII) for name in seen.tools), "bad tool name")
+        self.require(all(re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) for name, _ in seen.calls), "bad name in a call")
+        for schema in seen.tools.values():
+            is_plain_object = schema.get("type") == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf", "not"}
+            self.require(is_plain_object and "properties" in schema, "a tool's schema must be a plain object")
+            arrays = [part for part in subschemas(schema) if "array" in part.get("type", ())]
+            self.require(all(isinstance(part.get("items"), dict) for part in arrays), "array schema missing items")
         if self.counting_path and path.endswith(self.counting_path):
             return {"input_tokens": seen.tokens, "totalTokens": seen.tokens}, seen
         if self.window and seen.tokens + (seen.cap or 0) > self.window:
@@ -136,6 +150,8 @@ class StrictServer:
         says = "Fine." if self.script is None else self.script(seen) if callable(self.script) else self.script.pop(0)
         if isinstance(says, Fails):
             self.fail(says.kind, says.headers)
+        if isinstance(says, Raw):
+            return says, seen
         says = Says(**vars(says)) if isinstance(says, Says) else Says(says)
         if says.usage is not None:
             says.usage = (*(says.usage or (seen.tokens, len(says.text or "") // 4 + 1)), 0, 0)[:4]
@@ -148,6 +164,16 @@ class StrictServer:
 
     stream_type = "text/event-stream"
     stream_end = ""
+
+
+def text_of(content):
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
+def without_cache_marks(value):
+    if isinstance(value, dict):
+        return {key: without_cache_marks(part) for key, part in value.items() if key != "cache_control"}
+    return [without_cache_marks(part) for part in value] if isinstance(value, list) else value
 
 
 def halves(text):
@@ -178,6 +204,11 @@ class _Handler(BaseHTTPRequestHandler):
             return self.whole(rejection.status, json.dumps(rejection.body), rejection.headers)
         if isinstance(says, dict):
             return self.whole(200, json.dumps(says))
+        if isinstance(says, Raw):
+            if not seen.stream:
+                return self.whole(200, json.dumps(says.events[-1]))
+            text = "".join(event if isinstance(event, str) else api.frame(event) for event in says.events)
+            return self.whole(200, text, {"content-type": api.stream_type})
         if says.fault == "garbage":
             return self.whole(200, "<html>Welcome to nginx</html>")
         if seen.stream:

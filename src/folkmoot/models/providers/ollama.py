@@ -1,39 +1,54 @@
 """Ollama's native API, the only one of its APIs that can set the context window.
 
 Left alone, Ollama cuts a long prompt down to a small window and says nothing. Every request names its window and
-turns that off. The SDK's typed layer has no field for this and drops parts of tool schemas, so we go beneath it.
+turns that off. Ollama's SDK has no field for this and drops parts of tool schemas, so we post to the API ourselves.
 """
 
 from __future__ import annotations
 
 import json
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from folkmoot.errors import needs_extra
 from folkmoot.loops import per_loop
-from folkmoot.models.faults import connection_error, provider_error, raise_for_status, reading_reply, unfinished
-from folkmoot.models.formats import Json, images_after_results, native, new_call_id, result_text
+from folkmoot.models.faults import connection_error, reading_reply, rejection, unfinished
+from folkmoot.models.formats import (
+    Json,
+    Reader,
+    counted,
+    files_after_results,
+    native,
+    new_call_id,
+    result_text,
+    with_legal_calls,
+)
 from folkmoot.models.providers.chat_format import chat_tools
-from folkmoot.models.providers.remote import Remote, Service, require_package, ssl_context
+from folkmoot.models.providers.remote import Remote, Service, ssl_context
+from folkmoot.models.settings import Settings
 from folkmoot.models.wire import Item, Reply, Request, ToolCall
-from folkmoot.usage import Price, Tokens
-
-if TYPE_CHECKING:
-    from folkmoot.models.base import Model
+from folkmoot.usage import Price
 
 DEFAULT_WINDOW = 16_384
 
 
 class Ollama(Remote):
+    """An Ollama server, by default on this machine."""
+
     service = Service("http://127.0.0.1:11434", ("OLLAMA_API_KEY",), "OLLAMA_HOST", hosts=r"ollama\.com")
 
-    def __init__(self, model: Model, name: str) -> None:
-        with needs_extra("ollama"):
-            require_package("ollama")
+    def __init__(self, model: Settings, name: str) -> None:
         super().__init__(model, name)
         self.default_output_tokens = min(self.default_output_tokens, self.context_window // 2)
+
+    def can(self, capability: str) -> bool:
+        return capability != "documents" and super().can(capability)  # the API has no place for one
+
+    def read_client(self, client: Any) -> tuple[str, str]:
+        import httpx2
+
+        if not isinstance(client, httpx2.AsyncClient) or not client.base_url.host:
+            raise self.wrong_client("an httpx2.AsyncClient with a base_url")
+        return self.full_url(str(client.base_url)), client.headers.get("authorization", "").rpartition(" ")[2]
 
     def full_url(self, url: str) -> str:
         url = url.rstrip("/").removesuffix("/v1")
@@ -51,7 +66,7 @@ class Ollama(Remote):
 
     def body(self, request: Request, stream: bool) -> Json:
         system = [{"role": "system", "content": request.instructions}] if request.instructions.strip() else []
-        messages = system + [_message(item) for item in images_after_results(request.items)]
+        messages = system + [_message(item) for item in files_after_results(with_legal_calls(request.items))]
         options: Json = {"num_ctx": self.context_window}
         body: Json = {"model": self.name, "messages": messages, "stream": stream, "options": options}
         body["truncate"] = body["shift"] = False
@@ -59,12 +74,12 @@ class Ollama(Remote):
             options["num_predict"] = request.max_output_tokens
         if request.tools and request.use_tools:  # there is no tool_choice, and a format rules out a call
             body["tools"] = chat_tools(request)
-        elif request.output and self.model.can("json_output"):
+        elif request.output and self.can("json_output"):
             body["format"] = request.output
-        if effort := self.model.reasoning_effort:
-            body["think"] = effort != "none" and effort
-        if self.model.temperature is not None:
-            options["temperature"] = self.model.temperature
+        if self.effort:
+            body["think"] = False if self.effort == "none" else self.effort
+        if self.temperature is not None:
+            options["temperature"] = self.temperature
         return body
 
     def reader(self, body: Json) -> OllamaReader:
@@ -74,55 +89,44 @@ class Ollama(Remote):
         await self._client()
 
     async def _client(self) -> Any:
-        def make() -> Any:
-            import httpx
-            import ollama
+        import httpx2
 
-            client = ollama.AsyncClient(
-                self.url,
-                verify=ssl_context(),
-                limits=httpx.Limits(max_connections=None),
-                event_hooks={"response": [raise_for_status, _split_at_newlines_only]},
-            )
-            client._client.headers.pop("authorization", None)  # the SDK sends OLLAMA_API_KEY to any host
-            return client
+        def make() -> httpx2.AsyncClient:
+            return httpx2.AsyncClient(verify=ssl_context(), limits=httpx2.Limits(max_connections=None), timeout=None)
 
-        return await per_loop(("ollama", self.url), make, lambda client: client.close())
+        return self.model.client or await per_loop(Ollama, make, httpx2.AsyncClient.aclose)
 
     async def send(self, body: Json, stream: bool, path: str = "") -> AsyncGenerator[Json, None]:
-        import httpx
-        import ollama
+        import httpx2
 
         client = await self._client()
-        headers = ({"Authorization": f"Bearer {self.key}"} if self.key else {}) | self.model.extra_headers
+        headers = {"authorization": f"Bearer {self.key}"} if self.key and self.model.client is None else {}
+        headers |= {name.lower(): value for name, value in self.model.extra_headers.items()}
+        options = {"json": body, "headers": headers, "timeout": httpx2.Timeout(None, connect=30)}  # the gate times it
         try:
-            with reading_reply():
-                answer = await client._request(dict, "POST", "/api/chat", json=body, headers=headers, stream=stream)
-                if not stream:
-                    yield answer
-                    return
-                async with aclosing(answer) as events:
-                    async for event in events:
-                        yield event
-        except ollama.ResponseError as error:
-            raise provider_error({"error": error.error}) from None
-        except (httpx.RequestError, ConnectionError) as error:
+            async with client.stream("POST", f"{self.url}/api/chat", follow_redirects=False, **options) as response:
+                if not response.is_success:
+                    await response.aread()
+                    raise rejection(response.text, response.status_code, response.headers)
+                with reading_reply():
+                    if not stream:
+                        yield json.loads(await response.aread())
+                        return
+                    async for line in _lines(response):
+                        yield json.loads(line)
+        except httpx2.RequestError as error:
             raise connection_error(error, self.host) from None
 
 
-async def _split_at_newlines_only(response: Any) -> None:
-    """The SDK parses each line that httpx gives it, and httpx also ends a line at U+0085, which a model may write."""
-
-    async def lines() -> AsyncGenerator[bytes, None]:
-        rest = b""
-        async for chunk in response.aiter_bytes():
-            *whole, rest = (rest + chunk).split(b"\n")
-            for line in whole:
-                yield line
-        if rest:
-            yield rest
-
-    response.aiter_lines = lines
+async def _lines(response: Any) -> AsyncGenerator[bytes, None]:
+    """httpx's own `aiter_lines` also ends a line at U+0085, which a model may write."""
+    rest = b""
+    async for chunk in response.aiter_bytes():
+        *whole, rest = (rest + chunk).split(b"\n")
+        for line in filter(bytes.strip, whole):
+            yield line
+    if rest.strip():
+        yield rest
 
 
 def _message(item: Item) -> Json:
@@ -134,13 +138,17 @@ def _message(item: Item) -> Json:
     if item.tool_calls:
         calls = [{"name": call.name, "arguments": json.loads(call.arguments)} for call in item.tool_calls]
         message["tool_calls"] = [{"function": call} for call in calls]
-    if thinking := native(item, "ollama"):
+    thinking = native(item, "ollama")
+    if thinking:
         message["thinking"] = thinking
     return message
 
 
-class OllamaReader:
+class OllamaReader(Reader):
+    """Reads Ollama's native API."""
+
     def __init__(self) -> None:
+        super().__init__()
         self._text: list[str] = []
         self._thinking: list[str] = []
         self._calls: list[ToolCall] = []
@@ -148,8 +156,10 @@ class OllamaReader:
 
     def feed(self, event: Json) -> str:
         if event.get("error"):
-            raise provider_error(event)
+            raise self._error(event)
         self._last, message = event, event.get("message") or {}
+        self._began = self._began or bool(message.get("content") or message.get("tool_calls"))
+        self._add_reasoning(message.get("thinking"))
         for call in message.get("tool_calls") or ():
             arguments = json.dumps(call["function"].get("arguments") or {})
             self._calls.append(ToolCall(call.get("id") or new_call_id(), call["function"]["name"], arguments))
@@ -165,7 +175,8 @@ class OllamaReader:
         return Reply(
             "".join(self._text),
             tuple(self._calls),
-            Tokens(*counts) if counts[0] else None,
+            counted(*counts),
             "length" if self._last.get("done_reason") == "length" else "stop",
             {"ollama": thinking} if thinking and self._calls else None,  # templates show it only within a turn
+            model=str(self._last.get("model") or ""),
         )

@@ -7,30 +7,29 @@ it. A `base_url` in code or in a team file gets no key but the `api_key` beside 
 from __future__ import annotations
 
 import asyncio
-import json
 import os
 import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from folkmoot.errors import ConfigError, ModelError
-from folkmoot.messages import encodable
-from folkmoot.models import known
+from folkmoot.errors import ConfigError, ModelError, suggest
 from folkmoot.models.adapter import Adapter, NotSet
+from folkmoot.models.facts import read_family
 from folkmoot.models.faults import reading_reply
 from folkmoot.models.formats import Json, Reader
-from folkmoot.models.settings import check_headers, secrets_in
+from folkmoot.models.settings import Settings, check_headers, secrets_in
 from folkmoot.models.wire import OnText, Reply, Request
 
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-    from folkmoot.models.base import Model
+# `reasoning.mode: "pro"` adds about 1,400 tokens to a prompt.
+_PRO_MODE_OVERHEAD = 2048
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,29 +48,90 @@ class Remote(Adapter):
 
     service = Service()
     has_profiles = False
+    maps_efforts = False  # it turns any level of `reasoning_effort` into the nearest that the model has
 
-    def __init__(self, model: Model, name: str) -> None:
+    def __init__(self, model: Settings, name: str) -> None:
         super().__init__(model, name)
         if not name:
             raise ConfigError(f'The model "{model.name}" names only a provider. Write it as provider:name.')
         if model.profile is not None and not self.has_profiles:
             raise ConfigError(f'"{model.name}" takes no profile: those are for models such as "openai-chat:{name}".')
         self.seller = self.service.seller
-        self._locate()
+        if model.client is None:
+            self._locate()
+        else:
+            self._adopt(model.client)
         check_headers({"api_key": self.key, **model.extra_headers}, model.name)
         self.secrets = tuple(filter(None, (self.key, urlsplit(self.url).password, *secrets_in(model.extra_headers))))
-        self.capabilities = known.capabilities(name)
-        self.image_tokens = known.image_tokens(name)
-        self.reasons = known.reasons(name) or model.reasoning_effort not in (None, "none")
-        if self.reasons:
-            self.default_output_tokens = 16_384
-        if not known.is_named(name, r"gpt-\d|o\d|claude|gemini"):
-            self.request_overhead = 128  # an open model's template may add a system prompt of its own
+        self.known_as, self.facts = read_family(model.family, name)
+        self._check_settings()
+        self._set_limits()
+
+    def _check_settings(self) -> None:
+        """Refuse a setting that the model has in another form, and note one that it has no use for."""
+        model, facts = self.model, self.facts
+        if facts.max_output and (model.max_output_tokens or 0) > facts.max_output:
+            raise ConfigError(f'"{model.name}" writes at most {facts.max_output:,} tokens. Lower max_output_tokens.')
+        if self.effort and not self.maps_efforts and not {"*", self.effort} & set(facts.efforts):
+            raise ConfigError(
+                f'"{model.name}" has no reasoning_effort "{self.effort}". {suggest(self.effort, facts.efforts)}'
+            )
+        if model.reasoning_effort not in (None, "none") and not self.effort:
+            self.left_out += (f'"{model.name}" does not reason, so its reasoning_effort is left out.',)
+        self.reasons = self.effort != "none" if self.effort else facts.reasons
+        if model.temperature is not None and self.temperature is None:
+            can_stop = facts.temperature == "without_reasoning" and "none" in facts.efforts
+            when = ' unless reasoning_effort is "none"' if can_stop else ""
+            self.left_out += (f'"{model.name}" takes no temperature{when}, so it is left out.',)
+
+    def _set_limits(self) -> None:
+        facts = self.facts
+        self.capabilities = {
+            name: getattr(facts, name) for name in ("vision", "documents", "function_calling", "json_output")
+        }
+        self.request_overhead, self.tools_overhead = facts.request_overhead, facts.tools_overhead
+        self.output_overhead, self.image_tokens = facts.output_overhead, facts.image_tokens
+        reasoning = self.model.extra_body.get("reasoning")
+        if isinstance(reasoning, Mapping) and reasoning.get("mode") == "pro":
+            self.request_overhead += _PRO_MODE_OVERHEAD
+        # Gemini 3 thinks a little even at "none", and a server may ignore the setting.
+        if self.reasons or facts.reasons:
+            self.default_output_tokens = min(16_384, facts.max_output or 16_384)
+
+    @property
+    def effort(self) -> str | None:
+        """The level of reasoning to ask for."""
+        return self.model.reasoning_effort if self.facts.efforts else None
+
+    @property
+    def temperature(self) -> float | None:
+        """The temperature to send, which is none if the model would reject it."""
+        rule = self.facts.temperature
+        is_rejected = rule == "never" or (rule == "without_reasoning" and self.reasons)
+        return None if is_rejected else self.model.temperature
+
+    def _adopt(self, client: Any) -> None:
+        """Use the address and key of a client that the user has set up."""
+        self.url, self.key = self.read_client(client)
+        self.host = urlsplit(self.url).hostname or "the client's server"
+        self.official = re.fullmatch(self.service.hosts, self.host) is not None
+        self.elsewhere = False
+
+    def read_client(self, client: Any) -> tuple[str, str]:
+        """The base URL and the key of the user's client, as far as it shows them. It refuses one of the wrong kind."""
+        raise NotImplementedError
+
+    def wrong_client(self, wanted: str) -> ConfigError:
+        """The error for a client that this adapter can't send through."""
+        given = type(self.model.client)
+        package = given.__module__.partition(".")[0]
+        return ConfigError(f'The client of "{self.model.name}" must be {wanted}, not {package}.{given.__name__}.')
 
     def _locate(self) -> None:
         model, service = self.model, self.service
         paired = os.environ.get(service.url_variable, "").strip() if service.url_variable else ""
-        if not (url := (model.base_url or "").strip() or paired or service.url):
+        url = (model.base_url or "").strip() or paired or service.url
+        if not url:
             raise NotSet(f'"{model.name}" needs an address. Set {service.url_variable}, or pass Model(base_url=...).')
         self.url = self.full_url(url).rstrip("/")
         self.host = _host(self.url, service.url_variable if url == paired else f'The model "{model.name}"')
@@ -86,9 +146,11 @@ class Remote(Adapter):
             )
 
     def full_url(self, url: str) -> str:
+        """The base URL, from any of the forms that this provider's users write it in."""
         return url
 
     def body(self, request: Request, stream: bool) -> Json:
+        """The request in the provider's format."""
         raise NotImplementedError
 
     def send(self, body: Json, stream: bool, path: str = "") -> AsyncGenerator[Json, None]:
@@ -96,12 +158,15 @@ class Remote(Adapter):
         raise NotImplementedError
 
     def reader(self, body: Json) -> Reader:
+        """A reader for the answer to `body`."""
         raise NotImplementedError
 
     async def count(self, body: Json) -> int | None:
+        """The input tokens of `body`, where the provider has a way to count them."""
         return None
 
     async def ask(self, body: Json, path: str) -> Json:
+        """Post to another of the provider's routes."""
         (answer,) = [answer async for answer in self.send(body, False, path)]
         return answer
 
@@ -118,19 +183,12 @@ class Remote(Adapter):
         try:
             async with aclosing(self.send(body, on_text is not None)) as events:
                 async for event in events:
-                    with reading_reply():
-                        text = reader.feed(event)
-                    if on_text:
-                        on_text(text)
+                    reader.relay(event, request, on_text)
         except ModelError as error:
-            if error.code == "auth" and not self.secrets:
+            if error.code == "auth" and not self.secrets and self.model.client is None:
                 error.args = (f"{error} No key was sent: a base_url needs its own api_key.",)
             raise
-        with reading_reply():
-            reply = reader.reply()
-        if reply.native:  # it will be sent again, and a lone surrogate in it could not be
-            reply = replace(reply, native=json.loads(encodable(json.dumps(reply.native, ensure_ascii=False))))
-        return reply
+        return reader.finish()
 
 
 def require_package(name: str) -> None:
