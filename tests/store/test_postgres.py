@@ -1,12 +1,18 @@
 import asyncio
+import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
-from folkmoot import ConfigError, FolkmootError, StoreError
+import folkmoot
+from folkmoot import Agent, Budget, Chat, ConfigError, FolkmootError, StoreError
 from folkmoot.store import Row, open_store, postgres as backend
 from folkmoot.store.postgres import PostgresStore
+from folkmoot.testing import ScriptedModel
+from tests.store.old import OldStore
+from tests.support.postgres import pgbouncer
 from tests.support.programs import free_port
 
 
@@ -60,7 +66,8 @@ async def test_reading_creates_no_store(postgres_url):
         "postgresql://folkmoot:hunter2@127.0.0.1:{port}/postgres?nonsense=1",
     ],
 )
-async def test_no_error_shows_the_password(postgres, url):
+async def test_no_error_shows_the_password(postgres, url, monkeypatch):
+    monkeypatch.setattr(backend, "_PATIENCE", dict.fromkeys(backend._PATIENCE, 0.1))
     with pytest.raises(FolkmootError) as raised:
         await PostgresStore(url.format(port=postgres.port, closed=free_port())).open(True)
 
@@ -82,6 +89,63 @@ async def test_a_restart_of_the_server_is_only_a_delay(postgres, postgres_url):
 
         assert all(await writing)
         assert await store.load("f") == (2, "after")
+
+
+async def test_a_run_that_starts_while_the_server_restarts_waits_for_it(postgres, postgres_url, monkeypatch):
+    monkeypatch.setattr(backend, "_PATIENCE", dict.fromkeys(backend._PATIENCE, 120))  # however slow the machine
+    postgres.stop()
+    run = asyncio.create_task(Agent("a", ScriptedModel(["Hi."])).run("Go.", store=postgres_url))
+    await asyncio.sleep(0.3)
+    await asyncio.to_thread(postgres.start)
+
+    assert (await run).output == "Hi."
+
+
+def test_threads_take_turns_when_the_server_has_too_few_connections(postgres, postgres_url):
+    database = postgres_url.rpartition("/")[2]
+    execute(postgres_url, f"CREATE ROLE {database} LOGIN PASSWORD '{postgres.password}' CONNECTION LIMIT 12")
+    execute(postgres_url, f"ALTER DATABASE {database} OWNER TO {database}")
+    url, arrived, is_full = postgres_url.replace("//folkmoot:", f"//{database}:"), [], threading.Event()
+
+    async def reply(request):
+        arrived.append(request)
+        while not is_full.is_set():
+            [(connections,)] = execute(
+                postgres_url, f"SELECT count(*) FROM pg_stat_activity WHERE usename = '{database}'"
+            )
+            if connections >= 12:
+                is_full.set()
+            await asyncio.sleep(0.2)
+        return "Hi."
+
+    with ThreadPoolExecutor(16) as threads:
+        outputs = list(
+            threads.map(lambda _: Agent("a", ScriptedModel(reply)).run_sync("Go.", store=url).output, range(16))
+        )
+
+    assert (outputs, len(arrived)) == (["Hi."] * 16, 16)
+
+
+async def test_behind_pgbouncer_it_works_and_leaves_nothing_on_a_connection(postgres, postgres_url):
+    OldStore(postgres_url).db.close()
+    with pgbouncer(postgres, postgres_url) as url:
+        assert folkmoot.load("trip", store=url).usage.requests == 22
+        chat = Chat([Agent("a", ScriptedModel(lambda request: "Hi."))], max_turns=8)
+        budget = Budget(requests=48, key="k")
+
+        await asyncio.gather(*(chat.run("Go.", store=url, run_id=f"r{n}", budget=budget) for n in range(6)))
+
+        assert folkmoot.spend(store=url)[()].requests == 22 + 48
+        async with open_store(url) as store:
+            await store.wait_for_entries(await store.find("r0"))
+            await store.listen("folkmoot", print)  # which returns at once
+        with psycopg.connect(url) as one, psycopg.connect(url) as other:  # each takes a server connection
+            for db in (one, other):
+                left = db.execute(
+                    "SELECT name FROM pg_settings WHERE source = 'session' AND name <> 'client_encoding' "
+                    "UNION ALL SELECT name FROM pg_prepared_statements UNION ALL SELECT * FROM pg_listening_channels()"
+                )
+                assert left.fetchall() == []
 
 
 async def test_a_server_that_stays_down_is_an_error(postgres, postgres_url, monkeypatch):

@@ -8,14 +8,14 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import psycopg
 import pytest
 
-from tests.support.programs import find_program, free_port, wait_until
+from tests.support.programs import find_program, free_port, running, wait_until
 
 
 class Postgres:
@@ -28,15 +28,15 @@ class Postgres:
         initdb = Path(find_program("initdb"))
         self._program = initdb.resolve().with_name("postgres")
         self.folder = Path(tempfile.mkdtemp(prefix="folkmoot-postgres-"))  # pytest's own is closed to other users
-        self._as_user = {"cwd": self.folder}
+        self.as_user = {"cwd": self.folder}
         (self.folder / "password").write_text(self.password)
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
-            self._as_user |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            self.as_user |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
             for path in (self.folder, self.folder / "password"):
                 os.chown(path, nobody.pw_uid, nobody.pw_gid)
         command = [initdb, "-D", "data", "-U", "folkmoot", "--pwfile=password", "--auth=password", "--no-sync"]
-        done = subprocess.run([*command, "-E", "UTF8", "--locale=C.UTF-8"], capture_output=True, **self._as_user)
+        done = subprocess.run([*command, "-E", "UTF8", "--locale=C.UTF-8"], capture_output=True, **self.as_user)
         assert done.returncode == 0, done.stderr.decode()
         self.start()
         return self
@@ -59,7 +59,7 @@ class Postgres:
         settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "shared_buffers=32MB"]
         command = [self._program, "-D", "data", "-p", str(self.port), *(f"--{one}" for one in settings)]
         with (self.folder / "log").open("ab") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._as_user)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self.as_user)
         wait_until(self._is_up, "PostgreSQL")
 
     def _is_up(self):
@@ -76,6 +76,30 @@ class Postgres:
     def restart(self):
         self.stop()
         self.start()
+
+
+@contextmanager
+def pgbouncer(server, url):
+    """The URL of the same database through PgBouncer in transaction mode, with two server connections for all."""
+    port, database = free_port(), url.rpartition("/")[2]
+    (server.folder / f"users-{port}").write_text(f'"folkmoot" "{server.password}"\n')
+    settings = server.folder / f"pgbouncer-{port}.ini"
+    settings.write_text(
+        f"[databases]\n{database} = host=127.0.0.1 port={server.port}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        f"auth_type = plain\nauth_file = users-{port}\npool_mode = transaction\ndefault_pool_size = 2\n"
+        "server_round_robin = 1\n"
+    )
+    pooled = url.replace(f":{server.port}/", f":{port}/")
+
+    def is_up():
+        with suppress(psycopg.OperationalError), psycopg.connect(pooled):
+            return True
+        return False
+
+    with running([find_program("pgbouncer"), "-q", settings], **server.as_user):
+        wait_until(is_up, "PgBouncer")
+        yield pooled
 
 
 @cache

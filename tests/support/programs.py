@@ -20,6 +20,7 @@ _HOW_TO_GET = {
     "initdb": "apt-get install postgresql",
     "llama-server": _CONDA,
     "pg_ctl": "apt-get install postgresql",
+    "pgbouncer": "apt-get install pgbouncer",
     "postgres": "apt-get install postgresql",
     "temporal": _CONDA,
 }
@@ -28,7 +29,7 @@ _HOW_TO_GET = {
 def find_program(name, how_to_get=None):
     """The program's full path. Without it the test is skipped, which in CI is a failure."""
     debian_postgres = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    folders = [*os.get_exec_path(), TOOLS / "bin", *debian_postgres]
+    folders = [*os.get_exec_path(), TOOLS / "bin", "/usr/sbin", *debian_postgres]
     if path := shutil.which(name, path=os.pathsep.join(map(str, folders))):
         return path
     pytest.skip(f"{name} is not installed. To get it: {how_to_get or _HOW_TO_GET[name]}")

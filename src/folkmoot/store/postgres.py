@@ -9,6 +9,8 @@ behind one, settings last for a transaction only, no statement is prepared, and 
 from __future__ import annotations
 
 import asyncio
+import logging
+import random
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -32,6 +34,15 @@ Connection = psycopg.AsyncConnection[Any]
 
 MAX_CONNECTIONS = 8
 RECONNECT_SECONDS = 30
+IDLE_SECONDS = 10  # after which a spare connection is closed, for others to have
+
+# How many seconds a first connection is tried for, by the words of its error, which at that stage has no SQLSTATE.
+# A server that doesn't answer may be restarting, but the URL may as well be wrong, so that wait is the shortest.
+_PATIENCE = {
+    "Connection refused|No such file|server closed the connection|Connection reset": 5,
+    "the database system is": RECONNECT_SECONDS,
+    "too many clients|too many connections|connection slots|no more connections": 600,
+}
 
 _DEFAULTS = {"client_encoding": "utf8", "connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
 # Without the time-out, a process that froze within a transaction would keep its locks from whoever takes over.
@@ -70,15 +81,17 @@ class PostgresStore(Store):
                 "with any special character percent-encoded."
             ) from None
         try:
-            async with await Connection.connect(**self._settings) as db:
-                self.is_pooled = await _is_pooled(db)
+            first = await self._connect_patiently()
+            self.is_pooled = await _is_pooled(first)
         except psycopg.Error as error:
             raise self._fault(error, "Check the URL, and that the server is running.") from None
         self._pool = AsyncConnectionPool(
-            kwargs=self._settings | ({"prepare_threshold": None} if self.is_pooled else {}),
+            connection_class=_starting_with(first),
+            kwargs=self._settings,
             min_size=1,
             max_size=MAX_CONNECTIONS,
-            configure=None if self.is_pooled else _configure,
+            max_idle=IDLE_SECONDS,
+            configure=self._configure,
             reconnect_timeout=2,  # the pool's own back-off grows too long, so `transact` asks again instead
             open=False,
         )
@@ -91,6 +104,27 @@ class PostgresStore(Store):
         except BaseException:
             await self.close()
             raise
+
+    async def _connect_patiently(self) -> Connection:
+        began, has_warned = time.monotonic(), False
+        while True:
+            try:
+                return await Connection.connect(**self._settings)
+            except psycopg.OperationalError as error:
+                patience = next((seconds for words, seconds in _PATIENCE.items() if re.search(words, str(error))), 0)
+                waited = time.monotonic() - began
+                if waited >= patience:
+                    raise
+                if waited > 10 and not has_warned:
+                    logging.getLogger("folkmoot").warning("%s", self._fault(error, "Still trying."))
+                    has_warned = True
+            await asyncio.sleep(min(0.05 + waited / 4, 1) * random.uniform(0.5, 1))
+
+    async def _configure(self, db: Connection) -> None:
+        if self.is_pooled:
+            db.prepare_threshold = None
+        else:
+            await db.execute(_SETTINGS.format(scope="SESSION"))
 
     def _read_format(self) -> Script[int]:
         tables = {name for (name,) in (yield Sql("SELECT tablename FROM pg_tables WHERE schemaname = 'folkmoot'"))}
@@ -190,8 +224,16 @@ async def _is_pooled(db: Connection) -> bool:
     return bool(pid != db.info.backend_pid)
 
 
-async def _configure(db: Connection) -> None:
-    await db.execute(_SETTINGS.format(scope="SESSION"))
+def _starting_with(first: Connection) -> type[Connection]:
+    """Gives a pool `first` as its first connection. If we closed it, a full server might give its place to another."""
+    spare = [first]
+
+    class Reusing(Connection):
+        @classmethod
+        async def connect(cls, *args: Any, **kwargs: Any) -> Any:
+            return spare.pop() if spare else await super().connect(*args, **kwargs)
+
+    return Reusing
 
 
 async def _execute(db: Connection, script: Script[list[Any]]) -> list[Any] | None:
