@@ -41,7 +41,9 @@ if TYPE_CHECKING:
     from folkmoot.models import Model as Model
     from folkmoot.otel import instrument as instrument
     from folkmoot.result import Result as Result
+    from folkmoot.run.deletion import delete as delete
     from folkmoot.run.manage import cancel as cancel, fork as fork, load as load, prune as prune
+    from folkmoot.run.reports import RunSummary as RunSummary, list_runs as list_runs, spend as spend
     from folkmoot.run.scope import Context as Context
     from folkmoot.run.steps import step as step
     from folkmoot.usage import Price as Price, Usage as Usage
@@ -71,6 +73,8 @@ _HOMES = {
         "RunLocked",
         "StoreError",
     ],
+    "run.deletion": ["delete"],
+    "run.reports": ["RunSummary", "list_runs", "spend"],
     "run.manage": ["cancel", "fork", "load", "prune"],
     "run.scope": ["Context"],
     "run.steps": ["step"],

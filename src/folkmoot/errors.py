@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
@@ -36,12 +37,35 @@ class ReplayMismatch(FolkmootError):
 
 
 class BudgetExceeded(FolkmootError):
-    """The next call doesn't fit the budget. `limit` names the field of `Budget` that ran out."""
+    """The next call doesn't fit the budget.
 
-    def __init__(self, message: str, limit: str = "", step: str = "") -> None:
+    Attributes:
+        limit: The field of `Budget` that ran out.
+        key: That budget's key, or None if it is a run's own.
+    """
+
+    key: str | None = None
+    _resets: float | None = None  # a number, so that the journal keeps it when the error is caught
+
+    def __init__(
+        self,
+        message: str,
+        limit: str = "",
+        step: str = "",
+        *,
+        key: str | None = None,
+        resets_at: datetime | None = None,
+    ) -> None:
         super().__init__(message)
         self.limit = limit
         self.step = step  # where that budget was set; "" is the whole run
+        self.key = key
+        self._resets = resets_at.timestamp() if resets_at else None
+
+    @property
+    def resets_at(self) -> datetime | None:
+        """When a keyed budget with a period starts afresh, in UTC."""
+        return None if self._resets is None else datetime.fromtimestamp(self._resets, UTC)
 
 
 class InputNeeded(FolkmootError):

@@ -111,7 +111,7 @@ async def test_runs_are_picked_by_their_tags_and_status(store):
     for tests in ({"labels": tags.labels}, {"conversation_id": "c"}, {"caller": "ann"}, {"batch_id": "b"}):
         assert await picked(**tests) == ["mine"]
     assert await picked(labels={"plan": "pro"}, statuses=["waiting"]) == ["other"]
-    assert await store.add_labels(other, {"customer": "7"}) == replace(other, tags=Tags(labels=tags.labels))
+    assert await store.retag(other, Tags(labels=tags.labels)) == replace(other, tags=Tags(labels=tags.labels))
     assert await picked(labels=tags.labels) == ["other", "mine"]
 
 

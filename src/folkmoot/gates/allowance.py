@@ -9,6 +9,7 @@ from typing import Any
 
 from folkmoot.budget import COUNTED, Budget, Hold, wait_for_room
 from folkmoot.events import Lent, Repaid
+from folkmoot.run.accounts import keyed_accounts
 from folkmoot.run.scope import Scope
 from folkmoot.usage import Usage
 
@@ -18,8 +19,10 @@ async def lend(scope: Scope, work: Callable[[Budget], Awaitable[Usage | None]], 
 
     `work` must be safe to repeat, and both its allowance and its report cover all of its attempts. If it raises or
     reports nothing, the allowance stays spent until a resumed run calls it again.
+
+    Nothing is lent from a keyed budget: give `work` the `keys_at` this scope, and it is charged to them directly.
     """
-    journal, accounts = scope.journal, scope.accounts
+    journal, accounts = scope.journal, [account for account in scope.accounts if account.key is None]
     asked = most.limits() if most else {}
     limited = [name for name in COUNTED if name in asked or any(name in account.limits for account in accounts)]
     charged = _counted(journal.usage(scope.step))  # by earlier attempts
@@ -43,6 +46,11 @@ async def lend(scope: Scope, work: Callable[[Budget], Awaitable[Usage | None]], 
                 journal.add(Repaid(scope.step, used))
     finally:
         hold.settle(spent)
+
+
+def keys_at(scope: Scope) -> list[Budget]:
+    """The keyed budgets that hold at `scope`."""
+    return [account.budget for account in keyed_accounts(scope.accounts)]
 
 
 def _counted(usage: Usage) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from folkmoot.budget import Hold, wait_for_room
+from folkmoot.budget import wait_for_room
 from folkmoot.errors import BudgetExceeded, ModelError
 from folkmoot.events import CallEnded, CallStarted, Token
 from folkmoot.journal import tracing
@@ -24,6 +24,7 @@ from folkmoot.journal.log import spend
 from folkmoot.messages import encodable
 from folkmoot.models import Model, Reply, Request
 from folkmoot.models.wire import OnText
+from folkmoot.run.accounts import Reservation, keyed_accounts
 from folkmoot.run.scope import Scope
 from folkmoot.usage import Tokens, Usage
 
@@ -116,6 +117,9 @@ class Call(ABC):
                 price = model.price_at(bound)
             if self.may_wait:
                 await wait_for_room(accounts, worst(output))
+            else:
+                for account in accounts:
+                    await account.refresh()
             squeezed = shortage(output)
         if squeezed:
             floor = min(caps.least, output)
@@ -134,27 +138,47 @@ class Call(ABC):
 
     async def attempt(self, model: Model, slots: asyncio.Semaphore | None = None) -> None:
         """Make the call once, in one of the model's `slots`. Whatever happens, the journal ends up with its cost."""
-        plan = await self._plan(model)
-        hold = Hold(self.scope.accounts, spend(plan.worst, plan.usd))
-        # The slot comes second. Whoever has the budget that a call waits for may need that slot to give any back.
-        async with AsyncExitStack() as stack:
-            try:
-                if slots:
-                    await stack.enter_async_context(slots)
-                self.scope.run.raise_if_refused()
-            except BaseException:
-                hold.settle(Usage())
-                raise
-            await self._make(model, plan, hold)
-
-    async def _make(self, model: Model, plan: Plan, hold: Hold) -> None:
-        journal = self.scope.journal
-        ended = CallEnded(self.step, Tokens(), 0.0)
+        journal, accounts = self.scope.journal, self.scope.accounts
         try:
-            await journal.commit(
-                CallStarted(self.step, self.agent, model.name, self.fingerprint, *plan.worst[:2], plan.usd, self.setup)
-            )
-            ended = CallEnded(self.step, plan.worst, plan.usd, estimated=True)
+            while True:  # again only if another run took what a keyed budget had left
+                plan = await self._plan(model)
+                hold = Reservation(journal, accounts, spend(plan.worst, plan.usd))
+                async with AsyncExitStack() as stack:
+                    if await self._start(model, plan, hold, stack, slots):
+                        return await self._make(model, plan, hold)
+        except ModelError:
+            if keyed_accounts(accounts):  # other runs may be waiting for the hold while this one backs off
+                await journal.commit()
+            raise
+
+    async def _start(
+        self, model: Model, plan: Plan, hold: Reservation, stack: AsyncExitStack, slots: asyncio.Semaphore | None
+    ) -> bool:
+        """Take a slot, and record that the call is about to be sent. If it won't be, end the hold."""
+        journal, worst = self.scope.journal, (plan.worst.input, plan.worst.output, plan.usd)
+        started = CallStarted(self.step, self.agent, model.name, self.fingerprint, *worst, self.setup)
+        try:
+            # The slot comes second. Whoever has the budget that a call waits for may need that slot to give any back.
+            if slots:
+                await stack.enter_async_context(slots)
+            self.scope.run.raise_if_refused()
+            if await hold.record(started):
+                return True
+        except BaseException as error:
+            is_in_the_journal = started.seq > 0
+            if is_in_the_journal:
+                hold.settle(spend(Tokens(), 0.0))
+                journal.add(CallEnded(self.step, Tokens(), 0.0, error=journal.redact(describe(error))))
+            else:
+                hold.release()
+            raise
+        hold.release()
+        return False
+
+    async def _make(self, model: Model, plan: Plan, hold: Reservation) -> None:
+        journal = self.scope.journal
+        ended = CallEnded(self.step, plan.worst, plan.usd, estimated=True)
+        try:
             try:
                 reply = await self._send(model, plan)
             except ModelError as error:

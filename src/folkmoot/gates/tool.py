@@ -19,6 +19,7 @@ from folkmoot.gates.question import ask
 from folkmoot.messages import clip
 from folkmoot.prompts import tool_calls as wording
 from folkmoot.result import Question
+from folkmoot.run.accounts import keyed_accounts, record_charged
 from folkmoot.run.answers import is_yes
 from folkmoot.run.scope import Scope
 from folkmoot.usage import Usage
@@ -60,9 +61,15 @@ class Effect:
 
 
 async def count_tool_calls(scope: Scope, steps: Iterable[str]) -> None:
-    """Charge for those of the calls that have never started: for all of them, or for none."""
+    """Charge for those of the calls that have never started: for all of them, or for none.
+
+    A keyed budget is only checked here. It outlives this attempt, so it is charged when each call is recorded.
+    """
     want = Usage(tool_calls=sum(1 for step in steps if not scope.journal.find(ToolStarted, step)))
     if want.tool_calls:
+        for account in scope.accounts:
+            if "tool_calls" in account.limits:
+                await account.refresh()
         await wait_for_room(scope.accounts, want)
         Hold(scope.accounts, want).settle(want)
 
@@ -96,14 +103,14 @@ class _ToolCall:
             except CannotRun as problem:
                 if self.approval or self.earlier:
                     raise self._no_longer_possible(problem) from None
-                return self._without_running(str(problem))
+                return await self._without_running(str(problem))
             if effect.takes_context:
                 scope.require_deps(effect.name)
 
         if self.needs_approval:
             answer = await ask(scope, self._approval_question())
             if not is_yes(answer):
-                return self._without_running(wording.DECLINED.format(answer=answer))
+                return await self._without_running(wording.DECLINED.format(answer=answer))
         if await self._is_in_doubt():
             answer = await ask(scope, self._doubt_question())
             if not _is_retry(answer):
@@ -163,14 +170,21 @@ class _ToolCall:
         effect, attempt = self.effect, self.earlier.attempt + 1 if self.earlier else 1
         return ToolStarted(self.scope.step, effect.agent, effect.name, effect.arguments, attempt)
 
-    def _without_running(self, why: str) -> ToolEnded:
-        self.journal.add(self._started())
+    async def _record(self, started: ToolStarted) -> None:
+        accounts = self.scope.accounts if started.attempt == 1 else ()
+        await record_charged(self.journal, accounts, started, Usage(tool_calls=1))
+
+    async def _without_running(self, why: str) -> ToolEnded:
+        if keyed_accounts(self.scope.accounts):
+            await self._record(self._started())
+        else:
+            self.journal.add(self._started())  # it is committed with its end
         return ToolEnded(self.scope.step, why, "error")
 
     async def _enter(self, perform: Perform) -> ToolEnded:
         scope, started = self.scope, self._started()
         scope.run.raise_if_refused()
-        await self.journal.commit(started)
+        await self._record(started)
         try:
             return await scope.enter(perform)
         except asyncio.CancelledError:

@@ -12,7 +12,9 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
+from typing import Any, NamedTuple
 
+from folkmoot.errors import StoreError
 from folkmoot.events import (
     Asked,
     Caught,
@@ -29,11 +31,19 @@ from folkmoot.events import (
 from folkmoot.journal.log import Log
 from folkmoot.result import UNFINISHED
 from folkmoot.store import Row, RunInfo, Store
+from folkmoot.store.base import entries, has_entry, lost
+from folkmoot.store.sql import Script, Statement, as_script
 
 Listener = Callable[[Event], None]
 
 # Each is given every new run's journal, and returns a listener for its stored events. Tracing hooks in here.
 observers: list[Callable[[Journal], Listener]] = []
+
+
+class _Unsaved(NamedTuple):
+    rows: list[Row]
+    blobs: dict[str, str]
+    attached: list[Statement]
 
 
 class Journal(Log):
@@ -48,6 +58,7 @@ class Journal(Log):
         self._has_news = False
         self._observers = [observe(self) for observe in observers]
         self._queue: list[Row] = []
+        self._attached: list[Statement] = []
         self._writing = asyncio.Lock()
 
     def add(self, event: Event) -> None:
@@ -83,20 +94,66 @@ class Journal(Log):
         if self._has_news:
             await self.save()
 
+    async def commit_if(self, event: Event, condition: Statement) -> bool:
+        """Run `condition`, add `event` and store all that is queued, in one transaction.
+
+        If one of its guards fails, nothing is added or stored, and the answer is False.
+        """
+        is_refused, stored = False, None
+
+        def script() -> Script[list[Any]]:
+            nonlocal is_refused, stored
+            # When a transaction is tried again, the first try may have been committed.
+            is_stored = event.seq > 0 and (yield has_entry(self.info, event.seq))
+            if not is_stored:
+                is_refused = True  # unless the script gets past it
+                attached = self._attached[:]
+                yield from as_script([*attached, condition])
+                is_refused = False
+                if not event.seq:
+                    self.add(event)
+                stored = _Unsaved(self._queue[:], dict(self._codec.blobs), attached)
+                yield from as_script(entries(self.info, stored.rows, stored.blobs))
+            return []
+
+        async with self._writing:
+            await self._ensure_created()
+            if await self.store.transact(self.store.fenced(self.info), script) is None:
+                if not is_refused:
+                    raise lost(self.info)
+                if event.seq:
+                    raise StoreError(f"The connection to {self.store} broke during a commit. Run again to carry on.")
+                return False
+            assert stored
+            self._saved(stored)
+            return True
+
+    def attach(self, statement: Statement) -> None:
+        """Have the next commit run `statement` too. It must be harmless to run twice."""
+        self._attached.append(statement)
+
     async def save(self) -> None:
         """Store all that is queued."""
         async with self._writing:
-            if rows := self._queue[:]:
-                blobs = dict(self._codec.blobs)
-                if self.create:
-                    self.info, self.create = await self.create(), None
-                await self.store.append(self.info, rows, blobs)
-                is_first, self.has_written = not self.has_written, True
-                del self._queue[: len(rows)]  # only now, so that a write that was cut off is tried again
-                for digest in blobs:
-                    del self._codec.blobs[digest]
-                if is_first and self._on_stored:
-                    self._on_stored(self)
+            if self._queue:
+                await self._ensure_created()
+                unsaved = _Unsaved(self._queue[:], dict(self._codec.blobs), self._attached[:])
+                await self.store.append(self.info, unsaved.rows, unsaved.blobs, *unsaved.attached)
+                self._saved(unsaved)
+
+    async def _ensure_created(self) -> None:
+        if self.create:
+            self.info, self.create = await self.create(), None
+
+    def _saved(self, saved: _Unsaved) -> None:
+        """Take things off the queue only now, so that a write that was cut off is tried again."""
+        is_first, self.has_written = not self.has_written, True
+        del self._queue[: len(saved.rows)]
+        del self._attached[: len(saved.attached)]
+        for digest in saved.blobs:
+            del self._codec.blobs[digest]
+        if is_first and self._on_stored:
+            self._on_stored(self)
 
     @property
     def is_saved(self) -> bool:

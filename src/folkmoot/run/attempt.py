@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from folkmoot.budget import as_list, keyed_over, own_limits
 from folkmoot.errors import BudgetExceeded, ConfigError, ReplayMismatch, RunLocked, StoreError
 from folkmoot.events import FORMAT, Caught, Forked, RunStarted
 from folkmoot.journal.faults import causes
@@ -27,8 +29,9 @@ RUNS_KEPT_IN_MEMORY = 1000
 
 async def run_alone(job: Job, options: Options) -> Result[Any]:
     """Start the run that `options` name, or carry it on."""
+    limits_dollars = any(budget.usd is not None for budget in as_list(options.budget))
     for model in job.models:
-        check_model(model, needs_price=bool(options.budget and options.budget.usd is not None))
+        check_model(model, needs_price=limits_dollars)
     async with open_store(options.store) as store:
         if options.answers and not (options.run_id and await store.find(options.run_id)):
             raise ConfigError("answers= needs the store and run_id of the run that is waiting for them.")
@@ -75,8 +78,7 @@ class _Attempt:
                 f'The run "{self.journal.info.id}" was started by "{earlier.name}" with other input. '
                 "Give the same task to resume it, or use a new run id."
             )
-        limits = options.budget.limits() if options.budget else {}
-        started.budget = (earlier.budget or {}) | limits or None
+        started.budget = (earlier.budget or {}) | own_limits(options.budget) or None
         started.input = job.input or earlier.input
         started.source = options.source or earlier.source
         started.has_deps = options.deps is not None or earlier.has_deps
@@ -86,9 +88,7 @@ class _Attempt:
         journal = self.journal
         started_before, ended_before, known = journal.find(RunStarted, ""), journal.ended, len(journal.events)
         started, run = self._opening(started_before), Run(journal, self.options)
-        labels = self.options.labels or {}
-        if not labels.items() <= journal.info.tags.labels.items():
-            journal.info = await journal.store.add_labels(journal.info, labels)
+        await self._update_tags()
         renewal = asyncio.create_task(self._keep_lease())
         failure: BaseException | None = None
         try:
@@ -108,6 +108,14 @@ class _Attempt:
             never_began = journal.create and has_only_its_ends and not isinstance(failure, BudgetExceeded)
             if journal.has_written or not (only_replayed or was_refused or never_began):  # or else it stays as it was
                 await self._save(failure)
+
+    async def _update_tags(self) -> None:
+        """Add the labels and keyed budgets that a resume is given to those that the run has."""
+        journal, tags = self.journal, self.journal.info.tags
+        labels = {**tags.labels, **(self.options.labels or {})}
+        updated = replace(tags, labels=labels, budgets=keyed_over(tags.budgets, self.options.budget))
+        if updated != tags:
+            journal.info = await journal.store.retag(journal.info, updated)
 
     async def _save(self, failure: BaseException | None) -> None:
         try:

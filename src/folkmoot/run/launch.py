@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 from functools import partial
 from typing import Any
 
+from folkmoot.budget import own_limits
 from folkmoot.events import RunStarted
 from folkmoot.result import Result
 from folkmoot.run.attempt import run_alone
@@ -37,7 +38,7 @@ async def _run_nested(job: Job, fingerprint: str, options: Options, scope: Scope
     if earlier and (earlier.name, earlier.fingerprint) != (job.name, fingerprint):
         could_race = scope.parent and scope.parent.has_branched
         raise scope.run.mismatch(scope.step, f'the call to "{job.name}"', _RACE if could_race else "")
-    limits = options.budget.limits() if options.budget else {}
+    limits = own_limits(options.budget)
     started = RunStarted(scope.step, job.name, job.of, fingerprint, limits or None, edges=job.edges)
     known = len(journal.events)
     result = await perform(job, options, scope, started, Alarm())

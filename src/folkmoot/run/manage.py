@@ -19,7 +19,7 @@ from folkmoot.result import UNFINISHED, Result
 from folkmoot.run import lease
 from folkmoot.run.forks import entries_to_copy, repeated_effects
 from folkmoot.run.options import check_run_id, new_run_id
-from folkmoot.store import RunInfo, Store, StoreSpec, Tags, bills, open_store
+from folkmoot.store import RunInfo, Store, StoreSpec, accounts, bills, open_store
 from folkmoot.usage import Usage
 
 T = TypeVar("T")
@@ -70,7 +70,7 @@ async def fork_run(
     rows = (await store.read(log.info))[: entries_to_copy(log, at, before)]
     turn = sum(1 for said in log.said() if said.turn and said.seq <= len(rows))
     blobs = {digest: await store.blob(log.info, digest) for row in rows for digest in blobs_in(row)}
-    tags = Tags(labels=log.info.tags.labels, caller=log.info.tags.caller, forked_from=run_id)
+    tags = replace(log.info.tags, conversation_id=None, batch_id=None, forked_from=run_id)
     copy = await lease.create(store, new_id, log.info.name, _whole_task(log), tags=tags)
     if not copy:
         raise ConfigError(f'There is already a run "{new_id}". Choose another id for the fork.')
@@ -104,6 +104,8 @@ async def prune_runs(store: Store, older_than: timedelta, *, unfinished: bool = 
         old = [run for run in page if run.updated <= cutoff and run.status not in kept and not lease.is_live(run)]
         pruned += [run.id for run in old if await store.delete(run)]
         page = await store.runs(before=page[-1].key, limit=500)
+    if await store.is_migrated():
+        await accounts.forget_periods(store, cutoff)
     return pruned
 
 

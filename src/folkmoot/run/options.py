@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypedDict, get_args
 
-from folkmoot.budget import Budget, check_budget
+from folkmoot.budget import Budgets, check_budget, keyed_over
 from folkmoot.errors import ConfigError, suggest
 from folkmoot.journal.writer import Journal, Listener
 from folkmoot.messages import Message
@@ -26,7 +26,7 @@ Asker = Callable[[Question], Awaitable[str | None]]
 class ResumeOptions(TypedDict, total=False):
     """The options of `resume`. `Runnable.run` says what each means."""
 
-    budget: Budget | None
+    budget: Budgets
     store: StoreSpec
     deps: Any
     answers: Mapping[str, str | bool] | None
@@ -45,7 +45,7 @@ class RunOptions(ResumeOptions, total=False):
 class Options:
     """How to run a job: the options of `run`, then those for the command line, the server and workers."""
 
-    budget: Budget | None = None
+    budget: Budgets = None
     store: StoreSpec = None
     run_id: str | None = None
     deps: Any = None
@@ -65,7 +65,8 @@ class Options:
 
     def tags(self) -> Tags:
         """What a new run is filed under."""
-        return Tags(labels=dict(self.labels or {}), caller=self.caller, batch_id=self.batch_id)
+        budgets = keyed_over((), self.budget)
+        return Tags(labels=dict(self.labels or {}), budgets=budgets, caller=self.caller, batch_id=self.batch_id)
 
     def check(self) -> None:
         """Refuse a value that no run could use."""

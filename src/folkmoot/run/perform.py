@@ -10,13 +10,14 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from folkmoot.budget import Account, Budget
-from folkmoot.errors import BudgetExceeded, FolkmootError, InputNeeded, RunFailed
+from folkmoot.budget import Account, Budget, keyed
+from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, InputNeeded, RunFailed
 from folkmoot.events import Caught, RunEnded, RunStarted
 from folkmoot.journal.faults import describe
 from folkmoot.journal.log import CONVERSATIONS
 from folkmoot.models.checks import check_model
 from folkmoot.result import UNFINISHED, Result, Stop
+from folkmoot.run.accounts import KeyedAccount
 from folkmoot.run.job import Job
 from folkmoot.run.options import Options
 from folkmoot.run.scope import Scope
@@ -120,6 +121,7 @@ class _Performance:
             budget = Budget(**self.started.budget)
             account = Account(budget, job.name, scope.step, journal.usage(scope.step), journal.seconds(scope.step))
             scope.accounts = (*scope.accounts, account)
+        scope.accounts = (*scope.accounts, *self._keyed_accounts())
         for model in job.models:
             journal.hide(check_model(model, needs_price=any("usd" in one.limits for one in scope.accounts)))
         if scope.step and (options.store or options.run_id):
@@ -131,6 +133,17 @@ class _Performance:
         if options.answers:
             scope.run.answers.give(options.answers)
         return account
+
+    def _keyed_accounts(self) -> list[KeyedAccount]:
+        """A run's are stored with it. Those of a nested run are given again by the code that replays it."""
+        scope, journal, given = self.scope, self.journal, keyed(self.options.budget)
+        if given and scope.run.options.store is None:
+            raise ConfigError(
+                f'The budget with the key "{given[0].key}" is counted in a store, and this run has none. '
+                'Give one to the outermost run, such as store="runs.db".'
+            )
+        budgets = given if scope.step else [Budget(**one) for one in journal.info.tags.budgets]
+        return [KeyedAccount(budget, self.job.name, scope.step, journal) for budget in budgets]
 
     def _count_depth(self) -> None:
         scope = self.scope

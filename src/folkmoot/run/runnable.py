@@ -41,7 +41,7 @@ class Runnable(ABC, Generic[In, Out]):
 
         Args:
             task: Text, or a list of text and attachments. For a graph, its first state.
-            budget: The most that the run may use, with everything nested in it.
+            budget: The most that the run may use, with everything nested in it. A list of budgets must all be kept.
             store: Where the journal goes: a SQLite file or a `postgresql://` URL. By default, in memory.
             run_id: The run's name in the store. Given an earlier run's, it carries on where that one stopped.
             deps: Any object, for tools and steps to read from their `Context`. It is never stored.

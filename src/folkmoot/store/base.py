@@ -6,7 +6,6 @@ A store of an older format is read as it is, and migrated by the first write.
 from __future__ import annotations
 
 import asyncio
-import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +18,7 @@ from folkmoot.store.migrations import FORMAT_VERSION as FORMAT_VERSION, MIGRATIO
 from folkmoot.store.migrations.format_2 import AS_IF_MIGRATED
 from folkmoot.store.runs import COLUMNS, TAG_COLUMNS, RunFilter, RunInfo as RunInfo, Tags
 from folkmoot.store.search import INSERT_WORDS, words
-from folkmoot.store.sql import SPAN, Dialect, Script, Sql as Sql, Statement, short
+from folkmoot.store.sql import SPAN, Dialect, Script, Sql as Sql, Statement, marks, short
 from folkmoot.store.tally import SAVE_LINE, Line
 from folkmoot.usage import Usage
 
@@ -175,14 +174,14 @@ class Store(ABC):
     ) -> RunInfo | None:
         """Add a run that began `at` that time, or now, and hold its lease. None if the id is taken."""
         now = at or time.time()
-        filed = (_as_json(tags.labels), tags.conversation_id, tags.caller, tags.batch_id, tags.forked_from)
+        filed = tags.as_row()
         searchable = " ".join(words(run_id, name, task))
 
         def script() -> Script[list[Any]]:
             made = yield Sql(
                 "INSERT INTO runs (id, name, task, created, updated, owner, expires, "
                 f"status, requests, tokens, usd, fencing_token, cancel, {TAG_COLUMNS}) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, 'running', 0, 0, 0, 1, 0, ?, ?, ?, ?, ?) "
+                f"VALUES (?, ?, ?, ?, ?, ?, ?, 'running', 0, 0, 0, 1, 0, {marks(filed)}) "
                 f"ON CONFLICT DO NOTHING RETURNING {COLUMNS}",
                 [(run_id, short(name), short(task), now, now, owner, expires, *filed)],
                 guard=True,
@@ -195,17 +194,17 @@ class Store(ABC):
         rows = await self.transact(script)
         return RunInfo.from_row(rows[0]) if rows else None
 
-    async def add_labels(self, lease: RunInfo, labels: Mapping[str, str]) -> RunInfo:
-        """Give a run these labels as well as, or in place of, those that it has."""
-        merged = {**lease.tags.labels, **labels}
+    async def retag(self, lease: RunInfo, tags: Tags) -> RunInfo:
+        """File a run under `tags`, which may add labels or change them, but take none away."""
+        filed = tags.as_row()
         done = await self.transact(
             self.fenced(lease),
-            Sql("UPDATE runs SET labels = ? WHERE key = ?", [(_as_json(merged), lease.key)]),
-            _save_labels(lease.key, labels),
+            Sql(f"UPDATE runs SET ({TAG_COLUMNS}) = ({marks(filed)}) WHERE key = ?", [(*filed, lease.key)]),
+            _save_labels(lease.key, tags.labels),
         )
         if done is None:
             raise lost(lease)
-        return replace(lease, tags=replace(lease.tags, labels=merged))
+        return replace(lease, tags=tags)
 
     async def claim(self, run: RunInfo, owner: str, expires: float) -> RunInfo | None:
         """Take the lease under the next fencing number. None if someone has done so since `run` was read."""
@@ -298,6 +297,11 @@ def entries(run: RunInfo, rows: Sequence[Row], blobs: Mapping[str, str]) -> list
     ]
 
 
+def has_entry(run: RunInfo, seq: int) -> Sql:
+    """A query that finds a row if the run has this entry."""
+    return Sql("SELECT 1 FROM entries WHERE id = ?", [(run.key * SPAN + seq,)])
+
+
 def removal(run: RunInfo) -> list[Sql]:
     """The statements that remove a run from every table. Its forks become forks of its own parent, if it has one."""
     parent = run.tags.forked_from
@@ -327,10 +331,6 @@ def _save_labels(key: int, labels: Mapping[str, str]) -> Sql:
         "ON CONFLICT (run, name) DO UPDATE SET value = excluded.value",
         [(key, *label) for label in labels.items()],
     )
-
-
-def _as_json(labels: Mapping[str, str]) -> str | None:
-    return json.dumps(dict(labels), ensure_ascii=False) if labels else None
 
 
 def lost(lease: RunInfo) -> RunLocked:

@@ -13,13 +13,20 @@ from folkmoot.store.sql import marks, storable
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Tags:
-    """What a run is filed under. `caller` is the id of the server's `Caller` who owns it."""
+    """What a run is filed under, and its keyed `budgets`. `caller` is the id of the server's `Caller` who owns it."""
 
     labels: Mapping[str, str] = field(default_factory=dict, hash=False)
+    budgets: tuple[dict[str, Any], ...] = field(default=(), hash=False)
     conversation_id: str | None = None
     caller: str | None = None
     batch_id: str | None = None
     forked_from: str | None = None
+
+    def as_row(self) -> tuple[str | None, ...]:
+        """The values of `TAG_COLUMNS`."""
+        labels = json.dumps(dict(self.labels), ensure_ascii=False) if self.labels else None
+        budgets = json.dumps(self.budgets, ensure_ascii=False) if self.budgets else None
+        return labels, budgets, self.conversation_id, self.caller, self.batch_id, self.forked_from
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +55,10 @@ class RunInfo:
     @classmethod
     def from_row(cls, row: Sequence[Any]) -> RunInfo:
         """Read the values of `COLUMNS`."""
-        *own, labels, conversation_id, caller, batch_id, forked_from = row
+        *own, labels, budgets, conversation_id, caller, batch_id, forked_from = row
         tags = Tags(
             labels=json.loads(labels) if labels else {},
+            budgets=tuple(json.loads(budgets)) if budgets else (),
             conversation_id=conversation_id,
             caller=caller,
             batch_id=batch_id,

@@ -14,6 +14,7 @@ _RUNS = (
     # Every statement by which a process of format 1 takes, writes or deletes a run names this column, and so now fails.
     "ALTER TABLE runs RENAME COLUMN fence TO fencing_token",
     "ALTER TABLE runs ADD COLUMN labels TEXT",  # as JSON. The table of that name has them again, to filter and group by
+    "ALTER TABLE runs ADD COLUMN budgets TEXT",  # its keyed ones, as JSON
     "ALTER TABLE runs ADD COLUMN conversation_id TEXT",
     "ALTER TABLE runs ADD COLUMN caller TEXT",
     "ALTER TABLE runs ADD COLUMN batch_id TEXT",
@@ -30,7 +31,7 @@ _SPEND = (
     unpriced BIGINT, estimated BIGINT, PRIMARY KEY (run, hour, agent, model)) {clustered}""",
     """CREATE TABLE accounts (key TEXT, period TEXT, requests BIGINT, tool_calls BIGINT, tokens BIGINT,
     usd DOUBLE PRECISION, PRIMARY KEY (key, period)) {clustered}""",
-    """CREATE TABLE holds (key TEXT, run BIGINT, id TEXT, fencing_token BIGINT, hour TEXT,
+    """CREATE TABLE holds (key TEXT, run BIGINT, id TEXT, fencing_token BIGINT, tokens BIGINT, usd DOUBLE PRECISION,
     PRIMARY KEY (key, run, id)) {clustered}""",
 )
 _CONVERSATIONS: tuple[str, ...] = ()
@@ -44,7 +45,7 @@ _POSTGRES_ONLY = (
 # Put before a SELECT, this lets it read a store of format 1 as if it had been migrated.
 AS_IF_MIGRATED = """WITH runs AS NOT MATERIALIZED (SELECT *, fence AS fencing_token, CAST(NULL AS TEXT) AS labels,
 CAST(NULL AS TEXT) AS conversation_id, CAST(NULL AS TEXT) AS caller, CAST(NULL AS TEXT) AS batch_id,
-CAST(NULL AS TEXT) AS forked_from FROM {schema}.runs),
+CAST(NULL AS TEXT) AS budgets, CAST(NULL AS TEXT) AS forked_from FROM {schema}.runs),
 labels AS (SELECT key AS run, id AS name, id AS value FROM {schema}.runs WHERE 1 = 0),
 words AS NOT MATERIALIZED (SELECT key AS run, lower(id || ' ' || name || ' ' || task) AS folded FROM {schema}.runs)
 """
