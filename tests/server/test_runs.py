@@ -22,7 +22,7 @@ def test_a_run_is_started_followed_and_read(serve):
     run_id = client.start("Discuss.")
     *events, last = (event for event in client.events(run_id) if event["kind"] != "token")
 
-    assert [event["event_id"] for event in events] == list(range(1, 12))
+    assert [event["event_id"] for event in events] == list(range(1, 14))
     assert [event["text"] for event in events if event["kind"] == "said"] == ["Discuss.", "Reply 1.", "Reply 2."]
     assert (last["kind"], last["status"], last["requests"]) == ("status", "max_turns", 2)
     run = client.run(run_id)

@@ -17,6 +17,7 @@ from fastapi.staticfiles import StaticFiles
 from folkmoot.budget import Budget
 from folkmoot.errors import FolkmootError, require_count
 from folkmoot.messages import clip, encodable
+from folkmoot.run.options import OnChange, check_on_change
 from folkmoot.server import api, viewer
 from folkmoot.server.guard import Guard, check_token
 from folkmoot.server.shapes import Health
@@ -52,6 +53,7 @@ def create_app(
     deps: Any = None,
     max_runs: int = MAX_RUNS,
     max_body_bytes: int = MAX_BODY_BYTES,
+    on_change: OnChange = "continue",
 ) -> FastAPI:
     """An app that shows every run in `store`, and runs `teams`: agents, chats, graphs, steps or team files.
 
@@ -61,7 +63,8 @@ def create_app(
     require_count("max_runs", max_runs)
     require_count("max_body_bytes", max_body_bytes)
     check_token(token)
-    service = Service(Teams(teams, budget or Budget()), store, deps=deps, max_runs=max_runs)
+    check_on_change(on_change)
+    service = Service(Teams(teams, budget or Budget()), store, deps=deps, max_runs=max_runs, on_change=on_change)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

@@ -14,6 +14,7 @@ from folkmoot.journal.writer import Journal
 from folkmoot.run import lease
 from folkmoot.service.refusals import Refused
 from folkmoot.store import RunInfo, Store
+from folkmoot.store.runs import RunFilter
 
 MOST_CRASHES = 3
 
@@ -21,7 +22,8 @@ MOST_CRASHES = 3
 async def crashed_runs(store: Store) -> list[RunInfo]:
     """The runs that claim to be running and that nobody is, oldest first, less those that were asked to stop."""
     found: list[RunInfo] = []
-    while page := await store.runs(search=" running ", before=found[-1].key if found else None, limit=500):
+    running = RunFilter(statuses=["running"])
+    while page := await store.runs(running, before=found[-1].key if found else None, limit=500):
         found += page
     return [info for info in reversed(found) if not info.cancel and lease.as_seen(info).status == "crashed"]
 
@@ -61,5 +63,5 @@ async def amend(log: Log, events: Sequence[Event], status: str) -> None:
         raise Refused("conflict", f'The run "{seen.id}" has just moved on. Read it again.')
     for event in events:
         journal.add(event)
-    await journal.commit()
+    await journal.save()
     await store.update(held, status, journal.usage(), 0)

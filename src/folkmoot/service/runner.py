@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from folkmoot.errors import FolkmootError, StoreError
+from folkmoot.errors import ConfigError, ReplayMismatch, StoreError
 from folkmoot.events import CallEnded, CallStarted, Event, RunEnded, Token
 from folkmoot.journal.writer import Journal
 from folkmoot.result import Result
@@ -23,6 +23,7 @@ from folkmoot.service.refusals import Refused
 from folkmoot.store import Store
 
 _CANCEL_WAIT_SECONDS = 5
+_REPLAY_WAIT_SECONDS = 2
 
 logger = logging.getLogger("folkmoot.server")
 
@@ -42,11 +43,16 @@ class ActiveRun:
 
     def __init__(self) -> None:
         self.journal: Journal | None = None
-        self.stored: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.accepted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.drafts: dict[str, Draft] = {}
         self.seq = 0
         self.has_ended = False
         self.was_cancelled = False
+
+    def accept(self, _: object = None) -> None:
+        """Tell whoever asked for this attempt that it is going ahead."""
+        if not self.accepted.done():
+            self.accepted.set_result(None)
 
     def interrupt(self) -> None:
         """Stop the run's task, unless that would cut short the record of its ending."""
@@ -85,8 +91,11 @@ class Runner:
         """Whether another run would be refused."""
         return len(self.active) >= self._max_runs
 
-    async def start(self, run_id: str, job: Job, options: Options) -> None:
-        """Start or resume a run. Return once this attempt is in the store, or raise what kept it from starting."""
+    async def start(self, run_id: str, job: Job, options: Options, *, after_crash: bool = False) -> None:
+        """Start or resume a run. Return once it has got past its replay, or raise what refused it.
+
+        An attempt `after_crash` is recorded from its first moment, so that it counts if it crashes too.
+        """
         if self.is_stopping:
             raise Refused("unavailable", "The server is stopping. Try again when it is back.")
         if run_id in self.active:
@@ -96,10 +105,10 @@ class Runner:
                 "full", f"The server is at its limit of {self._max_runs:,} runs at once. Try again when one has ended."
             )
         active = self.active[run_id] = ActiveRun()
-        options = replace(options, store=self._store, run_id=run_id, listener=active.hear)
-        active.task = asyncio.create_task(self._run(active, job, options))
+        options = replace(options, store=self._store, run_id=run_id, listener=active.hear, on_stored=active.accept)
+        active.task = asyncio.create_task(self._run(active, job, options, after_crash))
         active.task.add_done_callback(lambda _: self._forget(run_id))
-        await asyncio.shield(active.stored)
+        await asyncio.shield(active.accepted)
 
     async def settle(self, run_id: str) -> None:
         """If the run has just ended here, wait until it has let go of its lease."""
@@ -124,15 +133,17 @@ class Runner:
         if self.active:
             await asyncio.wait([active.task for active in self.active.values()])
 
-    async def _run(self, active: ActiveRun, job: Job, options: Options) -> None:
+    async def _run(self, active: ActiveRun, job: Job, options: Options, after_crash: bool) -> None:
         async def body(scope: Scope, result: Result[Any]) -> None:
             active.journal = scope.journal
-            await scope.journal.commit()
-            active.stored.set_result(None)
+            await (scope.journal.save() if after_crash else scope.journal.commit())
+            if not (options.answers or active.accepted.done()):  # a resumed step may store nothing for a long time
+                scope.journal.loop.call_later(_REPLAY_WAIT_SECONDS, active.accept)
             await job.body(scope, result)
 
         try:
             await launch(replace(job, body=body), options)
+            active.accept()
         except asyncio.CancelledError:
             server_is_leaving = active.task.cancelling() and not active.was_cancelled
             if active.journal and server_is_leaving:
@@ -140,13 +151,14 @@ class Runner:
                     await self._store.update(active.journal.info, "running", active.journal.usage(), 0)
             raise
         except Exception as error:
-            is_in_journal = isinstance(error, FolkmootError) and not isinstance(error, StoreError)
-            if not active.stored.done():
-                active.stored.set_exception(error)
-            elif not is_in_journal:
+            if active.has_ended and not isinstance(error, ConfigError | ReplayMismatch | StoreError):
+                active.accept()  # it ran, if only to the same stop as before
+            elif not active.accepted.done():
+                active.accepted.set_exception(error)
+            else:
                 logger.error("The run %r stopped: %s", options.run_id, error)
 
     def _forget(self, run_id: str) -> None:
-        stored = self.active.pop(run_id).stored
-        if not stored.done():
-            stored.set_exception(Refused("unavailable", f'The run "{run_id}" was stopped before it began.'))
+        accepted = self.active.pop(run_id).accepted
+        if not accepted.done():
+            accepted.set_exception(Refused("unavailable", f'The run "{run_id}" was stopped before it began.'))

@@ -13,7 +13,7 @@ from folkmoot.errors import FolkmootError, RunLocked, StoreError
 from folkmoot.events import RunStarted
 from folkmoot.journal.log import Log
 from folkmoot.run.manage import read_run
-from folkmoot.run.options import Options
+from folkmoot.run.options import OnChange, Options
 from folkmoot.service import pickup
 from folkmoot.service.logs import Logs
 from folkmoot.service.refusals import Refused
@@ -32,9 +32,10 @@ class Service:
     logs: Logs
     runner: Runner
 
-    def __init__(self, teams: Teams, store: StoreSpec, *, deps: Any, max_runs: int) -> None:
+    def __init__(self, teams: Teams, store: StoreSpec, *, deps: Any, max_runs: int, on_change: OnChange) -> None:
         self.teams = teams
         self.deps = deps
+        self.on_change = on_change
         self._store_spec = store
         self._max_runs = max_runs
         self._cleanup = AsyncExitStack()
@@ -81,9 +82,15 @@ class Service:
         if not started or not team:
             raise Refused("conflict", f'This server was not given the team of the run "{log.info.id}".')
         options = Options(
-            budget=budget_for(team, asked, started.budget), deps=self.deps, answers=answers, source=team.source
+            budget=budget_for(team, asked, started.budget),
+            deps=self.deps,
+            answers=answers,
+            on_change=self.on_change,
+            source=team.source,
         )
-        await self.runner.start(log.info.id, team.job_to_resume(started), options)
+        await self.runner.start(
+            log.info.id, team.job_to_resume(started), options, after_crash=log.info.status == "crashed"
+        )
 
     async def _pick_up_forever(self) -> None:
         while self.teams.by_name:

@@ -69,7 +69,12 @@ class Session:
         """Start a run, and return its id once it is in the store. It goes on whether or not anyone follows it."""
         team = self.teams.named(team_name)
         run_id = await self._unused(run_id)
-        options = Options(budget=budget_for(team, budget or Budget()), deps=self._service.deps, source=team.source)
+        options = Options(
+            budget=budget_for(team, budget or Budget()),
+            deps=self._service.deps,
+            on_change=self._service.on_change,
+            source=team.source,
+        )
         await self._service.runner.start(run_id, team.job(task, images), options)
         return run_id
 
