@@ -14,7 +14,8 @@ from folkmoot.agent.conversational import Conversational
 from folkmoot.errors import ConfigError, RunFailed
 from folkmoot.events import Asked, RunStarted, Said
 from folkmoot.gates.question import ask
-from folkmoot.graph.state import StateType, Update, lent
+from folkmoot.graph.copies import Copies
+from folkmoot.graph.state import StateType, Update
 from folkmoot.models import Model
 from folkmoot.result import Question, Result
 from folkmoot.run.answers import is_yes
@@ -37,6 +38,7 @@ class Visit:
     scope: Scope
     schema: StateType[Any]
     state: Any
+    copies: Copies
 
     def update(self, values: Mapping[str, Any]) -> Update:
         return self.schema.dump(values, f'The node "{self.name}"')
@@ -95,7 +97,7 @@ class Function(Node):
     async def visit(self, visit: Visit) -> Update:
         async def compute(scope: Scope) -> Update:
             context = {name: scope.context() for name in self._context_names}
-            with lent(visit.state, f'The node "{visit.name}"') as given:
+            with visit.copies.lent(visit.state, f'The node "{visit.name}"') as given:
                 values = await scope.call(self._function, given, **context)
             if not isinstance(values, Mapping | None):
                 raise RunFailed(

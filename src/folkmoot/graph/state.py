@@ -9,13 +9,13 @@ import copy
 import dataclasses
 import inspect
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from folkmoot.errors import ConfigError, RunFailed, suggest
-from folkmoot.values import explain, plain
+from folkmoot.values import explain
 
 S = TypeVar("S")
 
@@ -23,6 +23,8 @@ Update = dict[str, Any]  # field name to JSON value
 
 
 class StateType(Generic[S]):
+    """A user's state class: its fields, how each is stored, and how updates to it are combined."""
+
     def __init__(self, cls: Any) -> None:
         from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter
 
@@ -100,10 +102,19 @@ class StateType(Generic[S]):
             if not adapter:
                 raise RunFailed(f'{author} sets "{name}", which is no field. {suggest(str(name), self.fields)}')
             try:
-                data = adapter.dump_json(adapter.validate_python((value,)), round_trip=True, by_alias=True)
+                checked = adapter.validate_python((value,))
+                data = adapter.dump_json(checked, round_trip=True, by_alias=True)
+                change = _first_change(checked[0], adapter.validate_json(data)[0])
             except ValueError as error:
                 reason = explain(error).removeprefix("0: ") if isinstance(error, ValidationError) else error
                 raise RunFailed(f'{author} sets "{name}" to a value that does not fit it: {reason}') from None
+            if change:
+                given, back = (type(part).__name__ for part in change)
+                raise RunFailed(
+                    f'{author} sets "{name}" to a value that would not come back from the journal as it is: its '
+                    f"{given} would become {'another' if given == back else 'the type'} {back}. "
+                    "Give the field a type that stores all of it."
+                )
             stored[name] = json.loads(data)[0]
         return stored
 
@@ -122,13 +133,23 @@ class StateType(Generic[S]):
         return state
 
 
-@contextmanager
-def lent(state: S, user: str) -> Iterator[S]:
-    """A copy for a user's function. A replay skips the function and would lose a change, so one is refused."""
-    given = copy.deepcopy(state)
-    yield given
-    if given != state and plain(given) != plain(state):
-        raise RunFailed(f"{user} changed the state in place. Have a node return a dict of the changes.")
+def _first_change(given: Any, back: Any) -> tuple[Any, Any] | None:
+    """The first part of `given` that its JSON does not give `back`, and what stands in its place."""
+    if isinstance(given, Mapping) and isinstance(back, Mapping):
+        given, back = list(given.items()), list(back.items())
+    elif type(given) is type(back) and (dataclasses.is_dataclass(given) or hasattr(given, "model_dump")):
+        given, back = _attributes(given), _attributes(back)
+    if isinstance(given, list | tuple) and isinstance(given, type(back)) and len(given) == len(back):
+        return next(filter(None, map(_first_change, given, back)), None)
+    is_nan = isinstance(given, float) and math.isnan(given) and isinstance(back, float)
+    has_no_equality = type(given) is type(back) and type(given).__eq__ is object.__eq__
+    return None if is_nan or has_no_equality or given == back else (given, back)
+
+
+def _attributes(value: Any) -> list[Any]:
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name) for field in dataclasses.fields(value) if field.init]
+    return [attribute for _, attribute in value]
 
 
 def _reducer(hint: Any) -> Callable[[Any, Any], Any] | None:

@@ -13,10 +13,11 @@ from typing import Any
 from folkmoot import loops
 from folkmoot.errors import RunFailed
 from folkmoot.events import Recorded, TurnStarted
+from folkmoot.graph.copies import Copies
 from folkmoot.graph.nodes import Node, Visit
 from folkmoot.graph.record import WalkRecord
 from folkmoot.graph.routes import END, Routes
-from folkmoot.graph.state import StateType, Update, lent
+from folkmoot.graph.state import StateType, Update
 from folkmoot.members.recorded import drop, dropped
 from folkmoot.result import Result, Stop
 from folkmoot.run.scope import Scope
@@ -36,6 +37,7 @@ class Walk:
     ) -> None:
         self.nodes, self.routes, self.schema, self.scope, self.result = nodes, routes, schema, scope, result
         self.record = WalkRecord(scope)
+        self.copies = Copies(schema)
         self.live: dict[str, Seen] = {}
         self.writers: dict[str, tuple[int, str]] = {}  # the step and node that last wrote each field
         self.visited: Round = {}
@@ -47,6 +49,11 @@ class Walk:
         """Walk from the state `opening` to the end."""
         await self._begin(opening)
         self._follow(_START, self._first_nodes(), {})
+        stop = await self._walk(max_steps)
+        self.copies.check_all()
+        return stop
+
+    async def _walk(self, max_steps: int) -> Stop:
         while True:
             visits = self.record.round_after(self.steps)
             if not visits:
@@ -123,7 +130,7 @@ class Walk:
 
     async def _visit(self, scope: Scope, name: str) -> Update:
         node, recorded = self.nodes.get(name), self.record.update_of(scope)
-        visit = Visit(name, scope, self.schema, self.result.output)
+        visit = Visit(name, scope, self.schema, self.result.output, self.copies)
         if recorded is None:
             assert node
             update = await node.visit(visit)
@@ -187,7 +194,7 @@ class Walk:
             return ways[0].targets
 
         async def choose(scope: Scope) -> tuple[str, ...]:
-            with lent(self.result.output, f'A condition after "{name}"') as state:
+            with self.copies.lent(self.result.output, f'A condition after "{name}"') as state:
                 for way in ways:
                     if not way.when or await scope.call(way.when, state):
                         return way.targets
