@@ -1,13 +1,20 @@
 """A graph that counts in a loop, in folkmoot and in LangGraph, and one agent that delegates many times at once."""
 
+import operator
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Annotated
 
 
 @dataclass
 class Counter:
     until: int
     count: int = 0
+
+
+@dataclass
+class Pile:
+    items: Annotated[list[Counter], operator.add] = field(default_factory=list)
 
 
 async def add_one(state):
@@ -43,6 +50,24 @@ async def graph_steps(contender, store, steps, **settings):
     started = time.process_time()
     assert await count(store, steps, "measured", **settings) == steps
     return {"cpu_ms": (time.process_time() - started) * 1000 / steps}
+
+
+async def gathering(store, steps):
+    from folkmoot import END, Graph
+
+    async def gather(steps):
+        async def add(state):
+            return {"items": [Counter(steps, len(state.items))]}
+
+        async def is_full(state):
+            return len(state.items) == steps
+
+        await Graph(Pile, {"add": add}, {"add": {END: is_full, "add": True}}, max_steps=steps).run({}, store=store)
+
+    await gather(20)
+    started = time.process_time()
+    await gather(steps)
+    return {"cpu_ms": (time.process_time() - started) * 1000}
 
 
 async def delegations(store, count):

@@ -142,7 +142,7 @@ def _first_change(given: Any, back: Any) -> tuple[Any, Any] | None:
     if isinstance(given, list | tuple) and isinstance(given, type(back)) and len(given) == len(back):
         return next(filter(None, map(_first_change, given, back)), None)
     is_nan = isinstance(given, float) and math.isnan(given) and isinstance(back, float)
-    has_no_equality = type(given) is type(back) and type(given).__eq__ is object.__eq__
+    has_no_equality = type(given) is type(back) and inspect.getattr_static(given, "__eq__") is object.__eq__
     return None if is_nan or has_no_equality or given == back else (given, back)
 
 
