@@ -22,21 +22,27 @@ def cases(folder, task_set, name):
     return [(task, folder / task_set / f"{name}-{number}.json") for number, task in enumerate(tasks, 1)]
 
 
+async def run_one(pattern, model, task, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    kept = await record(pattern.team(model, task), task.text, path.with_suffix(".db"))
+    path.with_suffix(".partial").write_text(kept.model_dump_json(indent=2), "utf-8")
+    path.with_suffix(".partial").replace(path)
+    for store_file in path.parent.glob(f"{path.stem}.db*"):
+        store_file.unlink()
+    print(f"{path.stem}: {'; '.join(pattern.judge(kept, task)) or 'right'}", flush=True)
+
+
 async def run_missing(model, folder, task_set, names, concurrency):
     slots = asyncio.Semaphore(concurrency)
 
-    async def run(pattern, task, path):
+    async def run_pattern(name):
+        """Its tasks go in turn, so that each finds the team's instructions in the model's cache."""
         async with slots:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            kept = await record(pattern.team(model, task), task.text, path.with_suffix(".db"))
-        path.with_suffix(".partial").write_text(kept.model_dump_json(indent=2), "utf-8")
-        path.with_suffix(".partial").replace(path)
-        for store_file in path.parent.glob(f"{path.stem}.db*"):
-            store_file.unlink()
-        print(f"{path.stem}: {'; '.join(pattern.judge(kept, task)) or 'right'}", flush=True)
+            for task, path in cases(folder, task_set, name):
+                if not path.exists():
+                    await run_one(PATTERNS[name], model, task, path)
 
-    missing = [(name, *case) for name in names for case in cases(folder, task_set, name) if not case[1].exists()]
-    await asyncio.gather(*(run(PATTERNS[name], task, path) for name, task, path in missing))
+    await asyncio.gather(*map(run_pattern, dict.fromkeys(names)))
 
 
 def judged(folder, task_set, name):
@@ -72,7 +78,7 @@ def main(arguments=None):
     parser.add_argument("patterns", nargs="*", help=f"any of {', '.join(PATTERNS)}; all by default")
     parser.add_argument("--model", default=GRANITE)
     parser.add_argument("--tasks", choices=SETS, default="tuning")
-    parser.add_argument("--concurrency", type=int, default=1, help="runs at once, for a model that can take several")
+    parser.add_argument("--concurrency", type=int, default=1, help="patterns at once, if the model can take several")
     parser.add_argument("--runs", type=Path, default=RUNS / "trial", help="the folder for the records")
     parser.add_argument("--page", type=Path, default=PAGE, help="the page that gets the table")
     parser.add_argument("--table-only", action="store_true", help="judge the records that there are, and run nothing")

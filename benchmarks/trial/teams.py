@@ -84,9 +84,7 @@ def help_desk(model, task):
 
 def _front_desk(model, desks):
     triage = Agent("triage", model, instructions="Pass the customer to the right colleague.")
-    answered = stop.when(lambda messages: messages[-1].speaker != "triage")
-    transitions = {"triage": ["triage", *(desk.name for desk in desks)]} | {desk.name: [desk.name] for desk in desks}
-    return Chat([triage, *desks], speaker="handoff", transitions=transitions, until=answered, max_turns=3)
+    return Chat([triage, *desks], speaker="handoff", until=stop.replies(), max_turns=4)
 
 
 def vote(model, task):
