@@ -24,8 +24,8 @@ ENDED, FAILED, BAD_INPUT, PAUSED, INTERRUPTED = 0, 1, 2, 3, 130
 # Each command's module, and its line in the help.
 _COMMANDS = {
     "run": ("running", "Run a team on a task."),
-    "resume": ("running", "Carry on a run that paused, failed or crashed."),
-    "fork": ("running", "Branch a run at a turn, paying only for what follows."),
+    "resume": ("resuming", "Carry on a run that paused, failed or crashed."),
+    "fork": ("resuming", "Branch a run at a turn, paying only for what follows."),
     "runs": ("history", "List stored runs."),
     "show": ("history", "Print or export a run's transcript and costs."),
     "cancel": ("history", "Stop a run that another process is running."),

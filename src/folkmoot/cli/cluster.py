@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from folkmoot.cli.options import on_change_option
+
 if TYPE_CHECKING:
     from folkmoot.actors import Runtime
 
@@ -67,13 +69,7 @@ def host(port: int, ip: str, data: str) -> None:
 @click.option(
     "--concurrency", type=click.IntRange(1), metavar="N", help="The most handlers and runs in flight. Default: no cap."
 )
-@click.option(
-    "--on-change",
-    type=click.Choice(["stop", "continue"]),
-    default="continue",
-    show_default=True,
-    help="What a run does if its setup has changed.",
-)
+@on_change_option("continue")
 def worker(references: tuple[str, ...], address: str, **settings: Any) -> None:
     """Serve actors and teams from a Temporal server.
 

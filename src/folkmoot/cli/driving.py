@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-import shlex
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 from folkmoot.cli import ENDED, PAUSED, complain, exit_code
-from folkmoot.cli.options import store_flag
+from folkmoot.cli.refusals import with_next_steps
 from folkmoot.cli.screen import Screen, print_json
 from folkmoot.cli.summary import print_next_step, print_summary
 from folkmoot.cli.transcript import Transcript
-from folkmoot.errors import ConfigError, FolkmootError, InputNeeded, ReplayMismatch
+from folkmoot.errors import ConfigError, FolkmootError, InputNeeded, ReplayMismatch, RunFailed
 from folkmoot.events import Event, RunStarted
 from folkmoot.otel import traced_from_environment
 from folkmoot.result import Question, Result
@@ -48,6 +47,15 @@ class Outcome:
             complain(self.error, "Paused" if self.exit_code == PAUSED else "Error")
 
 
+def finish(job: Job, options: Options, *, as_json: bool) -> NoReturn:
+    """`drive` the job, and exit with its code."""
+    try:
+        code = asyncio.run(drive(job, options, as_json=as_json))
+    except SystemExit as error:  # its status would pass for one of ours
+        raise RunFailed(f"The team's code called sys.exit({error.code!r}). Raise an exception instead.") from None
+    sys.exit(code)
+
+
 async def drive(job: Job, options: Options, *, as_json: bool) -> int:
     """With `as_json`, all but the result goes to standard error, and the transcript only if someone is watching."""
     stdout, store = sys.stdout, str(options.store)
@@ -67,14 +75,8 @@ async def drive(job: Job, options: Options, *, as_json: bool) -> int:
                 outcome = await attempt(job, options)
             finally:
                 transcript.close()
-    except ReplayMismatch as error:
-        if "folkmoot fork" not in str(error):
-            raise
-        # The message ends with a command, which must find this store and load the team that this one did.
-        stored, given = (await _root(store, error.result.run_id)).source or {}, options.source or {}
-        changed = [key for key in ("team", "model") if given.get(key) not in (None, stored.get(key))]
-        flags = "".join(f" --{key} {shlex.quote(given[key])}" for key in changed)
-        raise ReplayMismatch(f"{error}{store_flag(store)}{flags}") from None
+    except (ConfigError, ReplayMismatch) as error:
+        raise await with_next_steps(error, options) from None
     result = outcome.result
     if as_json:
         print_json(result.to_dict(), stdout)

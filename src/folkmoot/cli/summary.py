@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 from rich.padding import Padding
@@ -50,38 +51,50 @@ def _print_costs(screen: Screen, usage: Usage, colours: Colours) -> None:
         costs.add_row(text(f"on {name}"), *_figures(part), style="dim")
     screen.print_block(costs)
     notes = [f"On {name}." for name in usage.by_model if len(usage.by_model) == 1]
-    notes += [f"{counted(usage.tool_calls, 'tool call')}."] * bool(usage.tool_calls)
-    notes += [f"{counted(usage.cached_tokens, 'cached token')}."] * bool(usage.cached_tokens)
-    notes += ["~ counts a call that reported no usage at its worst case."] * usage.estimated
+    if usage.tool_calls:
+        notes.append(f"{counted(usage.tool_calls, 'tool call')}.")
+    if usage.cached_tokens:
+        notes.append(f"{counted(usage.cached_tokens, 'cached token')}.")
+    if usage.estimated:
+        notes.append("~ counts a call that reported no usage at its worst case.")
     if notes:
         screen.print(text(" ".join(notes), "dim"))
 
 
 def _figures(usage: Usage) -> list[str]:
-    about = "~" * usage.estimated
-    cost = about * (usage.usd is not None) + dollars(usage.usd)
+    about = "~" if usage.estimated else ""
+    cost = dollars(None) if usage.usd is None else about + dollars(usage.usd)
     return [f"{usage.requests:,}", f"{about}{usage.input_tokens:,}", f"{about}{usage.output_tokens:,}", cost]
 
 
 def print_next_step(screen: Screen, result: Result[Any], store: str, started: RunStarted) -> None:
+    """What an unfinished run waits for, and the command that carries it on."""
     if result.stop.reason not in UNFINISHED:
         return
     limits, source = started.budget or {}, started.source or {}
-    is_flag_like = result.run_id.startswith("-")
-    command = f"folkmoot resume{'' if is_flag_like else ' ' + shlex.quote(result.run_id)}{store_flag(store)}"
-    if result.stop.reason == "budget" and (name := result.stop.by or "") in limits:
-        command += f" {limit_flag(name)} {_larger(name, limits[name], result.usage)}"
+    flags = store_flag(store)
+    if result.stop.reason == "budget" and result.stop.by in limits:
+        flags += f" {limit_flag(result.stop.by)} {_larger(result.stop.by, limits[result.stop.by], result.usage)}"
     for question in result.pending:
-        is_only = len(result.pending) == 1
         screen.print()
-        screen.print(text(f"Waiting for {question.about}" + ("" if is_only else f" [{question.id}]"), "bold"))
+        label = f" [{question.id}]" if len(result.pending) > 1 else ""
+        screen.print(text(f"Waiting for {question.about}{label}", "bold"))
         screen.print_block(Padding.indent(text(_wording(question)), 2))
-        command += f" --answer {'' if is_only else shlex.quote(question.id) + '='}{_ANSWERS[question.kind]}"
-    command += f" -- {shlex.quote(result.run_id)}" * is_flag_like
     screen.print()
+    command = resume_command(result.run_id, flags, result.pending)
     screen.print(Text.assemble("To carry on: ", text(command, "bold")), soft_wrap=True)
     if result.stop.reason == "failed" and "file" in source:
         screen.print(text(f"If you edit the team first, add: --team {shlex.quote(source['team'])}"), soft_wrap=True)
+
+
+def resume_command(run_id: str, flags: str, pending: Sequence[Question]) -> str:
+    """`folkmoot resume`, with `flags` and an example of an answer to each of the questions."""
+    for question in pending:
+        which = f"{shlex.quote(question.id)}=" if len(pending) > 1 else ""
+        flags += f" --answer {which}{_ANSWERS[question.kind]}"
+    if run_id.startswith("-"):  # it would be read as a flag
+        return f"folkmoot resume{flags} -- {shlex.quote(run_id)}"
+    return f"folkmoot resume {shlex.quote(run_id)}{flags}"
 
 
 def _wording(question: Question) -> str:

@@ -25,11 +25,12 @@ from folkmoot.run.runnable import Runnable
 from folkmoot.run.steps import Step
 from folkmoot.teamfile import document, schema
 from folkmoot.teamfile.building import Builder
+from folkmoot.teamfile.moves import is_same_team
 from folkmoot.teamfile.parsing import read_file
 from folkmoot.teamfile.python import load_object, names_python
 from folkmoot.teamfile.settings import Settings, refuse_secrets
 
-__all__ = ["Team", "file_of", "load_object", "load_team", "root_of", "stored_team"]
+__all__ = ["Team", "file_of", "is_same_team", "load_object", "load_team", "root_of", "stored_team"]
 
 
 @dataclass(slots=True)
@@ -124,9 +125,8 @@ def root_of(log: Log) -> RunStarted:
     return started
 
 
-def stored_team(log: Log, model: str | None = None) -> Team:
-    """The team as it was when the run last started, whatever has become of its file."""
-    source = root_of(log).source or {}
+def stored_team(source: dict[str, Any], model: str | None = None) -> Team:
+    """The team that a run's `source` describes. A team file is as it was then, whatever has become of it."""
     if "file" not in source:
         return _from_python(source["team"], model)
     return _from_file(document.Place(source["file"], source["team"]), source | ({"model": model} if model else {}))
