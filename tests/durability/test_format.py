@@ -1,18 +1,13 @@
 """Stores that releases have written must keep opening, and their runs must keep resuming.
 
-So a fixture is never rewritten. For a new format, add one with `python -m tests.durability.test_format`.
+This one has a long run with an image and trimmed views. `deploys/` tests those of every other kind.
 """
 
 import shutil
-import sqlite3
-from contextlib import closing, suppress
 from pathlib import Path
 
-import pytest
-
 import folkmoot
-from folkmoot import Agent, Budget, Chat, Human, Image, InputNeeded, Memory, speakers, step, stop, tool
-from folkmoot.store.base import FORMAT_VERSION
+from folkmoot import Agent, Chat, Human, Image, Memory, speakers, step, stop, tool
 from folkmoot.testing import ScriptedModel, call
 
 FIXTURES = Path(__file__).parent / "stores"
@@ -62,21 +57,8 @@ def trip(*, live):
     return flow
 
 
-def write_fixture(path):
-    flow, run = trip(live=True), {"store": path, "run_id": "trip"}
-    with suppress(InputNeeded):
-        flow.run_sync(budget=Budget(usd=1), **run)
-    with suppress(InputNeeded):
-        flow.run_sync(answers={folkmoot.load(**run).pending[0].id: "yes"}, **run)
-    folkmoot.fork("trip", at=2, store=path, new_run_id="copy")
-    with closing(sqlite3.connect(path, isolation_level=None)) as db:
-        db.execute("""UPDATE runs SET owner = '{"host": "", "pid": 0, "process": "", "attempt": 0}'""")
-        db.execute("VACUUM")
-
-
-@pytest.mark.parametrize("version", [1])
-def test_a_released_store_opens_whole_and_its_paused_run_resumes(version, tmp_path):
-    store = shutil.copy(FIXTURES / f"format-{version}.sqlite", tmp_path)
+def test_a_released_store_opens_whole_and_its_paused_run_resumes(tmp_path):
+    store = shutil.copy(FIXTURES / "format-1.sqlite", tmp_path)
     stored = folkmoot.load("trip", store=store)
     assert (stored.stop.reason, stored.usage.requests, len(stored.messages)) == ("waiting", 22, 17)
     assert (stored.messages[0].text, *stored.messages[0].images) == tuple(TASK)
@@ -88,7 +70,3 @@ def test_a_released_store_opens_whole_and_its_paused_run_resumes(version, tmp_pa
     cook = Agent("cook", ScriptedModel(["Hm."]))
     Chat([cook], memory=Memory(name="diet"), max_turns=1).run_sync("Lunch?", store=store)
     assert "No beef." in cook.model.requests[0].instructions
-
-
-if __name__ == "__main__":
-    write_fixture(FIXTURES / f"format-{FORMAT_VERSION}.sqlite")
