@@ -1,8 +1,10 @@
 """Event loops and threads: sharing a client within a loop, and crossing between sync and async code."""
 
 import asyncio
+import atexit
 import contextvars
 import inspect
+import os
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Hashable, Iterable
 from concurrent.futures import Future
@@ -71,24 +73,99 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     return await value if inspect.isawaitable(value) else value
 
 
+class _IdleLoops:
+    """The loops that `run_blocking` has finished with.
+
+    A client that a tool keeps, such as an `httpx.AsyncClient`, works only on the loop where it first connected. So a
+    loop stays open for the next call: for the same thread's if it makes one, and otherwise for anyone's.
+    """
+
+    MOST = 8
+
+    def __init__(self) -> None:
+        self._runners: list[asyncio.Runner] = []
+        self._inherited: list[asyncio.Runner] = []
+        self._last = threading.local()
+        self._lock = threading.Lock()
+
+    def take(self) -> asyncio.Runner:
+        with self._lock:
+            runner: asyncio.Runner | None = getattr(self._last, "runner", None)
+            if runner is None or runner not in self._runners:
+                runner = self._runners[-1] if self._runners else None
+            if runner:
+                self._runners.remove(runner)
+        return runner or asyncio.Runner(loop_factory=asyncio.new_event_loop)
+
+    def give_back(self, runner: asyncio.Runner) -> None:
+        with self._lock:
+            self._last.runner = runner
+            self._runners.append(runner)
+            surplus = self._runners.pop(0) if len(self._runners) > self.MOST else None
+        if surplus:
+            start_thread(partial(_close, surplus)).result()  # this thread may be running a loop of its own
+
+    def close(self) -> None:
+        while self._runners:
+            _close(self._runners.pop())
+
+    def forget(self) -> None:
+        """After a fork. The loops are the parent's, and closing them here would unhook its sockets."""
+        self._inherited += self._runners
+        self._runners, self._lock = [], threading.Lock()
+
+
+def _close(runner: asyncio.Runner) -> None:
+    # Not `runner.close`, which waits for any thread that is stuck in `to_thread`.
+    loop = runner.get_loop()
+    loop.run_until_complete(loop.shutdown_asyncgens())
+    loop.close()
+
+
+_idle = _IdleLoops()
+atexit.register(_idle.close)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.forget)
+
+
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     """Run `work` from sync code, even where a loop is already running, as in a notebook."""
-    if running_loop() is None:
-        return asyncio.run(work)
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(work)
+    runner = _idle.take()
+    loop = runner.get_loop()
 
     def run() -> T:
-        with asyncio.Runner(loop_factory=lambda: loop):
-            return loop.run_until_complete(task)
+        try:
+            return runner.run(work, context=contextvars.copy_context())
+        finally:
+            loop.run_until_complete(_cancel_other_tasks())
 
-    future = start_thread(run)
     try:
-        return future.result()
-    except KeyboardInterrupt:
-        loop.call_soon_threadsafe(task.cancel)
-        future.exception()  # let the run record that it was cancelled
-        raise
+        if running_loop() is None:
+            return run()
+        future = start_thread(run)
+        try:
+            return future.result()
+        except KeyboardInterrupt:
+            loop.call_soon_threadsafe(_cancel_task_of, work)
+            future.exception()  # let the run record that it was cancelled
+            raise
+    finally:
+        if not loop.is_running():  # a second Ctrl-C may have left it to its thread
+            _idle.give_back(runner)
+
+
+def _cancel_task_of(work: Coroutine[Any, Any, Any]) -> None:
+    for task in asyncio.all_tasks():
+        if task.get_coro() is work:
+            task.cancel()
+
+
+async def _cancel_other_tasks() -> None:
+    """End what was left running, as `asyncio.run` does, or it would go on in the middle of the loop's next call."""
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.gather(*others, return_exceptions=True)
 
 
 async def gather_all(work: Iterable[Awaitable[T]]) -> list[T]:

@@ -18,12 +18,13 @@ import tempfile
 import textwrap
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 from urllib.parse import unquote, urlsplit
 
 from folkmoot.errors import ConfigError, needs_extra, suggest
+from folkmoot.members.arguments import fitted_to_schema
 from folkmoot.members.tool import Tool, Toolset, ToolsetFailed
 from folkmoot.messages import Image
 from folkmoot.models.providers.remote import require_package, ssl_context
@@ -114,13 +115,19 @@ class MCP(Toolset):
 
     async def tools(self, scope: Scope) -> Sequence[Tool]:
         async def listed(scope: Scope) -> list[dict[str, Any]]:
-            return (await self._connection(scope)).listed
+            connection = await self._connection(scope)
+            instructions = (connection.client.instructions or "").strip()
+            return [{**one, "instructions": instructions} if instructions else one for one in connection.listed]
 
         return [_ServerTool(self, **one) for one in await scope.recorded("MCP tools", "", listed)]
 
     async def _connection(self, scope: Scope) -> _Connection:
         scope.journal.hide(form for secret in self._secrets() for form in (secret, unquote(secret)))
-        return await scope.run.resource(self, lambda: _connected(self, scope))
+        for number in count():
+            connection = await scope.run.resource((self, number), lambda: _connected(self, scope))
+            if not connection.is_forgotten:
+                break
+        return connection
 
     def _secrets(self) -> Iterator[str]:
         """A server that fails often repeats what it was given."""
@@ -139,23 +146,36 @@ def _words(command: Sequence[str | os.PathLike[str]] | str | None) -> list[str]:
 
 
 class _ServerTool(Tool):
-    def __init__(self, server: MCP, name: str, description: str, parameters: dict[str, Any]) -> None:
+    def __init__(
+        self, server: MCP, name: str, description: str, parameters: dict[str, Any], instructions: str = ""
+    ) -> None:
         # Some providers reject the schema of a tool that takes nothing unless it says so.
         super().__init__(server.prefix + name, description, {"type": "object", "properties": {}, **parameters})
         self.retry_safe, self.needs_approval = server.retry_safe, server.needs_approval
         self._server, self._own_name = server, name
+        self.instructions = instructions and wording.INSTRUCTIONS.format(server=server.name, instructions=instructions)
 
     def read(self, arguments: str) -> dict[str, Any]:
-        return dict(json.loads(arguments))  # the server checks them against its own schema
+        given: dict[str, Any] = json.loads(arguments)
+        # The server checks them. Here, we only mend JSON that the model has put in a string.
+        may_hold_json = re.search(r'"\s*([{[]|null")', arguments)
+        return fitted_to_schema(given, self.spec.parameters)[0] if may_hold_json else given
 
-    async def call(self, scope: Scope, arguments: dict[str, Any]) -> Any:
+    async def _result(self, scope: Scope, arguments: dict[str, Any], may_reconnect: bool = True) -> CallToolResult:
         from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 
         connection = await self._server._connection(scope)
         try:
-            result = await connection.client.call_tool(self._own_name, arguments)
+            return await connection.client.call_tool(self._own_name, arguments)
         except (ConnectionClosedError, RequestTimeoutError, SessionNotFoundError) as error:
-            raise connection.failure(f'gave no result for "{self.name}"', error) from None
+            if not (may_reconnect and isinstance(error, SessionNotFoundError)):
+                raise connection.failure(f'gave no result for "{self.name}"', error) from None
+        # The server turned the call away unread, so it is safe to make again.
+        connection.is_forgotten = True
+        return await self._result(scope, arguments, may_reconnect=False)
+
+    async def call(self, scope: Scope, arguments: dict[str, Any]) -> Any:
+        result = await self._result(scope, arguments)
         parts = _parts(result)
         if result.is_error:
             raise ToolError("\n".join(part for part in parts if isinstance(part, str)))
@@ -167,9 +187,24 @@ class ToolError(Exception):
 
 
 def _parts(result: CallToolResult) -> list[str | Image]:
-    if not result.content and result.structured_content is not None:
-        return [json.dumps(result.structured_content, ensure_ascii=False)]
-    return [_part(block) for block in result.content]
+    parts = [_part(block) for block in result.content]
+    data = result.structured_content
+    if data is not None and not _is_spelt_out(data, [part for part in parts if isinstance(part, str)]):
+        parts.append(json.dumps(data, ensure_ascii=False))
+    return parts
+
+
+def _is_spelt_out(data: Any, texts: list[str]) -> bool:
+    """Whether a result's text already has its structured data, as most servers' does."""
+    values: list[Any] = []
+    for text in texts:
+        try:
+            values.append(json.loads(text))
+        except (ValueError, RecursionError):
+            values.append(text)
+    # The official SDK wraps a value that is no object, and gives each item of a list a block of its own.
+    is_wrapped = isinstance(data, dict) and list(data) == ["result"]
+    return data in values or (is_wrapped and bool(texts) and data["result"] in (*values, *texts, values, texts))
 
 
 def _part(block: ContentBlock) -> str | Image:
@@ -192,6 +227,7 @@ class _Connection:
     def __init__(self, server: MCP, scope: Scope, log: TextIO) -> None:
         self._server, self._redact, self._log = server, scope.journal.redact, log
         self._http_fault = ""
+        self.is_forgotten = False  # by its server, which has restarted or let the session expire
         self.ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.finished = asyncio.Event()
 

@@ -11,13 +11,14 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 NAMES = ["add", "fail", "snapshot", "files.read", "die", "hang", "whoami", "totals"]
+SCHEMA = {"type": "object", "properties": {"data": {"type": "object"}}}
 TOKEN = "Bearer mcp-token-0123456789"
 
 
 async def list_tools(context, params):
     start = int(params.cursor) if params and params.cursor else 0
     names = NAMES[start : start + 2]
-    tools = [types.Tool(name=name, description=f"Does {name}.", input_schema={"type": "object"}) for name in names]
+    tools = [types.Tool(name=name, description=f"Does {name}.", input_schema=SCHEMA) for name in names]
     more = start + 2 < len(NAMES) or "ENDLESS" in os.environ
     return types.ListToolsResult(tools=tools, next_cursor=str(start + 2) if more else None)
 
@@ -41,7 +42,8 @@ async def call_tool(context, params):
             page = types.TextResourceContents(uri="file:///a.txt", text="审校")
             return types.CallToolResult(content=[types.EmbeddedResource(resource=page)])
         case "totals":
-            return types.CallToolResult(content=[], structured_content={"total": 3})
+            said = [types.TextContent(text=one) for one in params.arguments.get("texts", ())]
+            return types.CallToolResult(content=said, structured_content=params.arguments.get("data", {"total": 3}))
         case "whoami":
             return text(f"{os.getpid()} {os.environ.get('COLOUR')} {os.environ.get('OPENAI_API_KEY')}")
         case "hang":
@@ -54,7 +56,7 @@ async def call_tool(context, params):
     return text("survived")
 
 
-server = Server("test", on_list_tools=list_tools, on_call_tool=call_tool)
+server = Server("test", instructions=os.environ.get("INSTRUCTIONS"), on_list_tools=list_tools, on_call_tool=call_tool)
 
 
 async def over_stdio():

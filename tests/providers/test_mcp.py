@@ -1,7 +1,10 @@
 import asyncio
+import json
 import socket
 import sys
+import threading
 from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import psutil
@@ -214,3 +217,71 @@ async def test_a_cancelled_run_leaves_no_server_behind(start, stage):
 def test_bad_settings_are_refused(settings, complaint):
     with pytest.raises(ConfigError, match=complaint):
         MCP(**settings)
+
+
+async def test_structured_data_reaches_the_model_once_beside_its_summary(start):
+    calls = [
+        {"texts": ["Found 2 towns."], "data": {"towns": ["Oslo", "Lima"]}},
+        {"texts": ['{ "total": 3 }']},
+        {"texts": ["Oslo", "Lima"], "data": {"result": ["Oslo", "Lima"]}},
+        {"data": '{"sent": "as a string"}'},
+    ]
+    api = start(messages.Messages, calling(*(("totals", arguments) for arguments in calls)))
+
+    await Agent("clerk", api.model(), tools=[MCP(COMMAND)]).run("Go.")
+
+    expected = [
+        'Found 2 towns.\n{"towns": ["Oslo", "Lima"]}',
+        '{ "total": 3 }',
+        "Oslo\nLima",
+        '{"sent": "as a string"}',
+    ]
+    assert api.seen[1].results == expected
+
+
+async def test_a_server_that_has_forgotten_us_is_connected_to_again(start):
+    with ForgetfulServer() as server:
+        api = start(messages.Messages, calling(("count", {})))
+
+        result = await Agent("clerk", api.model(), tools=[MCP(url=server.url)]).run("Go.")
+
+    assert (result.output, server.sessions, server.calls) == ("1", 2, 1)
+
+
+class ForgetfulServer(ThreadingHTTPServer):
+    """Speaks a version of MCP that has sessions, and loses the first once it has listed its tools."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message, server = json.loads(self.rfile.read(int(self.headers["content-length"]))), self.server
+            status, answer = 200, {"error": {"code": -32601, "message": "No such method."}}
+            if message["method"] == "initialize":
+                server.sessions += 1
+                about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "old", "version": "1"}}
+                answer = {"result": {"protocolVersion": "2025-06-18", **about}}
+            elif message["method"] == "tools/list":
+                answer = {"result": {"tools": [{"name": "count", "inputSchema": {"type": "object"}}]}}
+            elif message["method"] == "tools/call" and self.headers["mcp-session-id"] == "1":
+                status = 404
+            elif message["method"] == "tools/call":
+                server.calls += 1
+                answer = {"result": {"content": [{"type": "text", "text": str(server.calls)}]}}
+            self.send_response(status if "id" in message else 202)
+            self.send_header("content-type", "application/json")
+            if message["method"] == "initialize":
+                self.send_header("mcp-session-id", str(server.sessions))
+            self.end_headers()
+            if "id" in message:
+                self.wfile.write(json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.url, self.sessions, self.calls = f"http://127.0.0.1:{self.server_port}/mcp", 0, 0
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *exception):
+        self.shutdown()
+        super().__exit__(*exception)

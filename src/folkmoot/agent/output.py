@@ -13,6 +13,7 @@ from folkmoot.agent.reading import json_values
 from folkmoot.errors import ConfigError
 from folkmoot.events import Recorded, Said
 from folkmoot.journal.faults import describe
+from folkmoot.members.arguments import MOST_ROUNDS, decode_at
 from folkmoot.members.turn import Aside
 from folkmoot.prompts import agent as wording
 from folkmoot.run.scope import Scope
@@ -39,10 +40,21 @@ def validate(adapter: TypeAdapter[Any], source: str) -> Any:
     """Whatever a validator raises, the model's JSON is what is wrong. The `ValueError` says how."""
     from pydantic import ValidationError
 
-    try:
-        return adapter.validate_json(source)
-    except Exception as error:
-        raise ValueError(explain(error) if isinstance(error, ValidationError) else describe(error)) from None
+    for _ in range(MOST_ROUNDS):
+        try:
+            return adapter.validate_json(source)
+        except ValidationError as error:
+            problem, paths = explain(error), [one["loc"] for one in error.errors(include_input=False)]
+        except Exception as error:
+            raise ValueError(describe(error)) from None
+        try:
+            data = json.loads(source)
+        except (ValueError, RecursionError):
+            break
+        if not decode_at(data, paths):
+            break
+        source = json.dumps(data)
+    raise ValueError(problem)
 
 
 class Output:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from folkmoot.errors import ConfigError
 from folkmoot.models.base import Model, has_own_complete
+from folkmoot.models.settings import is_placeholder
 
 _NEEDS = {"function_calling": "has tools", "vision": "was given an image", "documents": "was given a PDF"}
 
@@ -21,7 +22,7 @@ def check_model(model: Model, *, needs_price: bool) -> list[str | None]:
     """Refuse a model that lacks its key, its extra or a needed price. Return the secrets to keep out of errors."""
     secrets: list[str | None] = []
     for one in with_fallbacks(model):
-        secrets += [one.api_key, *one.adapter.secrets]
+        secrets += [secret for secret in (one.api_key, *one.adapter.secrets) if secret and not is_placeholder(secret)]
         if needs_price and one.price_at(0) is None:
             raise ConfigError(
                 f'A dollar limit needs a price, and none is known for "{one.name}". '

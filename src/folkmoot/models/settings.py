@@ -48,6 +48,13 @@ _RESERVED = {
 }
 _INSTEAD = {spelling: advice for spellings, advice in _RESERVED.items() for spelling in spellings.split()}
 
+_PLACEHOLDER_WORDS = {
+    *("lm", "studio", "lmstudio", "ollama", "vllm", "llama", "cpp", "llamacpp", "llamafile", "litellm", "sglang"),
+    *("local", "localai", "localhost", "docker", "openai", "sk", "api", "key", "apikey", "token", "your", "here"),
+    *("no", "not", "none", "null", "empty", "needed", "required", "used", "unused", "ignored", "a", "real"),
+    *("dummy", "fake", "placeholder", "any", "anything", "whatever", "something", "default", "example"),
+}
+
 
 def with_changes(row: Row, changes: Mapping[str, Any], what: str, choices: Mapping[str, tuple[str, ...]]) -> Row:
     """`row`, a profile or a family, with the user's `changes`. Each must have the type of the value it replaces."""
@@ -101,3 +108,11 @@ def secrets_in(named: Mapping[str, str]) -> list[str]:
     """The values of the headers or variables that are named like a secret, less any scheme such as "Bearer"."""
     secret = re.compile("auth|key|token|secret|passw|cookie", re.IGNORECASE)
     return [str(value).rpartition(" ")[2] for name, value in named.items() if secret.search(str(name))]
+
+
+def is_placeholder(key: str) -> bool:
+    """Whether a key only fills the place of one, as `lm-studio` and `sk-no-key-required` do where none is asked.
+
+    It is one if it has no word but those that such keys are made of. Hiding it would garble honest text.
+    """
+    return set(re.findall(r"[^\W_]+", key.lower())) <= _PLACEHOLDER_WORDS

@@ -1,4 +1,5 @@
-"""What stands in for the parts of an MCP server's result that a model can't be given."""
+"""What a model is told of an MCP server, and in place of the parts of a result that it can't be given."""
 
+INSTRUCTIONS = "The tool server {server} says this of its tools:\n{instructions}"
 NOT_SHOWN = "[The tool also gave {kind}, which can't be shown.]"
 BINARY = "binary data"

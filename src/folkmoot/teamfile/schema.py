@@ -115,7 +115,7 @@ _DEFINITIONS = {
             name=_text("provider:name, or the name of an entry of models. Without it, the team's model."),
             base_url=_ref("setting"),
             api_key=_ref("setting"),
-            capabilities=_keys(vision=_flag(), function_calling=_flag(), json_output=_flag()),
+            capabilities=_keys(vision=_flag(), documents=_flag(), function_calling=_flag(), json_output=_flag()),
             price=_either(
                 "Dollars per million tokens.",
                 _of("array", items=_number(), minItems=2, maxItems=2),
@@ -135,6 +135,7 @@ _DEFINITIONS = {
             extra_body=_table("Added to each request.", {}),
             extra_headers=_table("Added to each request.", _ref("setting")),
             profile=_either("How a compatible server differs.", _text(), _table("", {})),
+            family=_either("The known model that this name stands for, or its facts.", _text(), _table("", {})),
             timeout=_number("Seconds to wait for the next piece of a reply."),
             retries=_count("Attempts after the first.", least=0),
             concurrency=_count("The most calls at once."),

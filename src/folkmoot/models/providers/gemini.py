@@ -168,13 +168,14 @@ class Gemini(Remote):
             options = genai.types.HttpOptions(
                 base_url=self.url, httpx_async_client=http, client_args=shared, async_client_args=shared
             )
-            return genai.Client(vertexai=False, api_key=self.key or "none", http_options=options), http
+            return genai.Client(vertexai=False, api_key="none", http_options=options), http
 
-        client, _ = await per_loop(("gemini", self.url, self.key), make, lambda made: made[1].aclose())
+        client, _ = await per_loop(("gemini", self.url), make, lambda made: made[1].aclose())
         return client
 
     def _http_options(self, body: Json) -> Json:
-        return {"extra_body": body, "headers": self.model.extra_headers, "retry_options": {"attempts": 1}}
+        key = {"x-goog-api-key": self.key} if self.key else {}  # our client serves every key
+        return {"extra_body": body, "headers": key | self.model.extra_headers, "retry_options": {"attempts": 1}}
 
     async def send(self, body: Json, stream: bool, path: str = "") -> AsyncGenerator[Json, None]:
         from google.genai.errors import APIError

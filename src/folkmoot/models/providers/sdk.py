@@ -75,22 +75,20 @@ class SdkAdapter(Remote):
             # No limit on connections (0) or on time: the gate sets both.
             limits = httpx.Limits(max_connections=0, keepalive_expiry=idle)
             client = getattr(sdk, self.client_classes[0])(
-                api_key=self.key or "none",  # given no key at all, the SDK would look for one in the environment
+                api_key="none",  # each request has its own; given none at all, the SDK would look in the environment
                 base_url=self.url,
                 timeout=httpx.Timeout(None, connect=30),
                 http_client=sdk.DefaultAioHttpClient(verify=ssl_context(), limits=limits),
                 **self.client_options(),
             )
             unwanted = [name for name in client.default_headers if not _is_wanted(name.lower(), is_sdks_own)]
-            headers = dict.fromkeys([*unwanted, *_PER_REQUEST_HEADERS], sdk.omit)
-            if not self.key:
-                headers["Authorization"] = sdk.omit
-            elif not is_sdks_own:  # in place of any that the environment has put there
-                headers["Authorization"] = f"Bearer {self.key}"
-            return client, headers
+            return client, dict.fromkeys([*unwanted, *_PER_REQUEST_HEADERS], sdk.omit)
 
-        key = (self.package, is_sdks_own, self.url, self.key, idle)
-        return await per_loop(key, make, lambda made: made[0].close())
+        # One client serves every key, so that a key for each customer adds no connections that are kept for good.
+        client, headers = await per_loop(
+            (self.package, is_sdks_own, self.url, idle), make, lambda made: made[0].close()
+        )
+        return client, {**headers, "Authorization": f"Bearer {self.key}" if self.key else self.sdk.omit}
 
     async def _post(self, client: Any, headers: Json, path: str, body: Json, stream: bool) -> Any:
         if self.model.client is not None:  # a cloud's client reads the path and the body, to rewrite them

@@ -134,6 +134,7 @@ def _model(provider: str, name: str, config: Mapping[str, Any], body: dict[str, 
         temperature=config.get("temperature"),
         reasoning_effort=config.get("reasoning_effort"),
         extra_body=body,
+        profile="openai" if provider == "azure" else None,  # the program's settings are Chat Completions'
         extra_headers={**headers, **config.get("default_headers", {}), **config.get("extra_headers", {})},
         timeout=config.get("timeout", 600),
         retries=config.get("max_retries", 2),

@@ -15,13 +15,13 @@ from folkmoot.models.adapter import Adapter
 from folkmoot.models.faults import connection_error, provider_error
 from folkmoot.models.providers.chat_format import ChatReader, chat_body
 from folkmoot.models.providers.remote import merged
+from folkmoot.models.settings import Settings
 from folkmoot.models.wire import OnText, Reply, Request
 from folkmoot.usage import Price
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse
 
-    from folkmoot.models.base import Model
     from folkmoot.models.providers.local.engine import Engine
 
 # Memory grows with the window, and many models were trained for one that no laptop holds.
@@ -35,7 +35,7 @@ class Local(Adapter):
     capabilities: Mapping[str, bool] = {"vision": False, "function_calling": True, "json_output": True}
     default_output_tokens = 1024
 
-    def __init__(self, model: Model, name: str) -> None:
+    def __init__(self, model: Settings, name: str) -> None:
         super().__init__(model, name)
         with needs_extra("local"):
             from folkmoot.models.providers.local import engine, weights
@@ -60,10 +60,8 @@ class Local(Adapter):
         async with self._post("chat/completions", request) as response:
             async for line in response.content:
                 if line.startswith(b"data: {"):
-                    text = reader.feed(json.loads(line.removeprefix(b"data: ")))
-                    if on_text:
-                        on_text(text)
-        return reader.reply()
+                    reader.relay(json.loads(line.removeprefix(b"data: ")), request, on_text)
+        return reader.finish()
 
     async def count_tokens(self, request: Request) -> int:
         async with self._post("chat/completions/input_tokens", request) as response:
