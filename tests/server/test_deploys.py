@@ -8,7 +8,14 @@ import pytest
 from folkmoot import Agent, Context, InputNeeded, step, tool
 from folkmoot.server import create_app
 from folkmoot.testing import ScriptedModel, call
-from tests.server.serving import Paced, hosted
+from tests.server.serving import Paced, command, hosted
+
+TEAM = """
+from folkmoot import Agent, Chat, Human
+from folkmoot.testing import ScriptedModel
+
+chat = Chat([Human("me"), Agent("ann", ScriptedModel(["Hello."]))], max_turns=2)
+"""
 
 
 def desk(paid, instructions="Be brief.", *, can_refund=True):
@@ -96,3 +103,15 @@ def test_resuming_a_step_that_stores_nothing_for_a_long_time_does_not_hold_up_th
     assert client.post("api/runs/r/resume").json()["status"] == "running"
     finish.set()
     client.wait_for("r", "done")
+
+
+def test_a_run_is_answered_after_its_project_has_moved(store, tmp_path):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/team.py").write_text(TEAM)
+    with command(f"{tmp_path}/old/team.py:chat", "--store", store) as client:
+        client.wait_for(client.start(run_id="r"), "waiting")
+    (tmp_path / "old").rename(tmp_path / "new")
+
+    with command(f"{tmp_path}/new/team.py:chat", "--store", store, "--on-change", "stop") as client:
+        assert approve(client).status_code == 202
+        assert client.wait_for("r", "max_turns")["output"] == "Hello."

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import signal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from folkmoot.cli.options import budget_from, limit_options, model_option, shown_store, store_option
+from folkmoot.cli.options import budget_from, limit_options, model_option, on_change_option, shown_store, store_option
 from folkmoot.errors import ConfigError
 from folkmoot.messages import printable
+
+if TYPE_CHECKING:
+    from folkmoot.run.options import OnChange
 
 
 @click.command()
@@ -22,6 +25,7 @@ from folkmoot.messages import printable
 @click.option("--max-runs", type=int, default=200, show_default=True, metavar="N", help="Do at most N runs at once.")
 @store_option
 @model_option
+@on_change_option("continue")
 @limit_options
 def serve(
     teams: tuple[str, ...],
@@ -31,6 +35,7 @@ def serve(
     max_runs: int,
     store: str,
     model: str | None,
+    on_change: OnChange,
     **limits: Any,
 ) -> None:
     """Serve the HTTP API and the viewer.
@@ -53,7 +58,9 @@ def serve(
     for team in loaded:
         if team.lacks:
             raise team.lacks[0]
-    app = create_app(loaded, store=store, budget=budget_from(limits), token=token, max_runs=max_runs)
+    app = create_app(
+        loaded, store=store, budget=budget_from(limits), token=token, max_runs=max_runs, on_change=on_change
+    )
     names = ", ".join(app.state.service.teams.by_name) or "none, so it only shows runs"
 
     def announce(address: str) -> None:

@@ -16,7 +16,7 @@ from folkmoot.events import RunStarted
 from folkmoot.run.runnable import Runnable
 from folkmoot.run.steps import Step
 from folkmoot.service.refusals import Refused
-from folkmoot.teamfile import Team, load_team
+from folkmoot.teamfile import Team, is_same_team, load_team
 
 Given = Runnable[Any, Any] | Step[..., Any, Any] | Team | str | os.PathLike[str]
 GivenTeams = Sequence[Given] | Mapping[str, Given]
@@ -61,7 +61,7 @@ def _is_of(team: Team, started: RunStarted) -> bool:
         return team.name == started.name and "file" not in team.source
     if SERVED in source and source[SERVED] != team.source[SERVED]:
         return False
-    return source.get("team") == team.source.get("team") and team.name == started.name
+    return is_same_team(source, team.source) and team.name == started.name
 
 
 def _loaded(given: Given) -> Team:
