@@ -24,12 +24,14 @@ if TYPE_CHECKING:
     from folkmoot.code.sandbox import Sandbox as Sandbox
     from folkmoot.deep import DeepAgent as DeepAgent
     from folkmoot.errors import (
+        Blocked as Blocked,
         BudgetExceeded as BudgetExceeded,
         ConfigError as ConfigError,
         FolkmootError as FolkmootError,
         InputNeeded as InputNeeded,
         ModelError as ModelError,
         ReplayMismatch as ReplayMismatch,
+        Retry as Retry,
         RunFailed as RunFailed,
         RunLocked as RunLocked,
         StoreError as StoreError,
@@ -40,9 +42,16 @@ if TYPE_CHECKING:
     from folkmoot.messages import Image as Image, Message as Message
     from folkmoot.models import Model as Model
     from folkmoot.otel import instrument as instrument
-    from folkmoot.result import Result as Result
+    from folkmoot.result import Approve as Approve, Result as Result
     from folkmoot.run.deletion import delete as delete
-    from folkmoot.run.manage import cancel as cancel, fork as fork, load as load, prune as prune
+    from folkmoot.run.hooks import Hooks as Hooks
+    from folkmoot.run.manage import (
+        cancel as cancel,
+        conversation as conversation,
+        fork as fork,
+        load as load,
+        prune as prune,
+    )
     from folkmoot.run.reports import RunSummary as RunSummary, list_runs as list_runs, spend as spend
     from folkmoot.run.scope import Context as Context
     from folkmoot.run.steps import step as step
@@ -63,24 +72,27 @@ _HOMES = {
     "chat.chat": ["Chat"],
     "chat.memory": ["Memory"],
     "errors": [
+        "Blocked",
         "BudgetExceeded",
         "ConfigError",
         "FolkmootError",
         "InputNeeded",
         "ModelError",
         "ReplayMismatch",
+        "Retry",
         "RunFailed",
         "RunLocked",
         "StoreError",
     ],
     "run.deletion": ["delete"],
     "run.reports": ["RunSummary", "list_runs", "spend"],
-    "run.manage": ["cancel", "fork", "load", "prune"],
+    "run.manage": ["cancel", "conversation", "fork", "load", "prune"],
     "run.scope": ["Context"],
     "run.steps": ["step"],
     "messages": ["Image", "Message"],
     "models": ["Model"],
-    "result": ["Result"],
+    "result": ["Approve", "Result"],
+    "run.hooks": ["Hooks"],
     "usage": ["Price", "Usage"],
 }
 _MODULES = ["events", "speakers", "stop"]

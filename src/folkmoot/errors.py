@@ -76,6 +76,18 @@ class RunFailed(FolkmootError):
     """The run could not go on. Any exception behind it is the `__cause__`."""
 
 
+class HookFailed(RunFailed):
+    """A hook raised an error, or returned the wrong type. Its cause is never stored, as it may quote its input."""
+
+
+class Blocked(FolkmootError):
+    """Raise it in a hook to end the run for good. Its text becomes `stop.detail`, and the caller gets no error."""
+
+
+class Retry(Exception):
+    """Raise it in `on_reply` to have the model try again. The model reads its text."""
+
+
 ModelFault = Literal[
     "auth",
     "bad-output",

@@ -37,6 +37,7 @@ __all__ = [
     "ToolStarted",
     "Trimmed",
     "TurnStarted",
+    "Withdrawn",
 ]
 
 FORMAT = 2  # the rules by which this release names and matches a run's steps
@@ -82,6 +83,7 @@ class RunEnded(Event):
     output: Any = None
     agreement: Agreement | None = None
     error: str = ""
+    detail: str | None = None
 
 
 @dataclass(slots=True)
@@ -152,7 +154,10 @@ class CallStarted(Event):
 
 @dataclass(slots=True)
 class CallEnded(Event):
-    """With an `error` it is spend only, and a resumed run asks again. A tool call is its id, name and arguments."""
+    """With an `error` it is spend only, and a resumed run asks again. A tool call is its id, name and arguments.
+
+    If it is `held` for `on_reply` hooks it has no text, which follows in a `Recorded` once it has passed them.
+    """
 
     kind = "reply"
     tokens: Tokens
@@ -162,6 +167,7 @@ class CallEnded(Event):
     tool_calls: tuple[tuple[str, str, str], ...] = ()
     native: Any = None
     error: str = ""
+    held: bool = False
 
 
 @dataclass(slots=True)
@@ -195,6 +201,13 @@ class Asked(Event):
 class Answered(Event):
     kind = "answered"
     answer: str
+
+
+@dataclass(slots=True)
+class Withdrawn(Event):
+    """The run was cancelled while the question at this step waited. A resume asks it again."""
+
+    kind = "withdrawn"
 
 
 @dataclass(slots=True)
@@ -298,6 +311,11 @@ class Finished(Event):
 
     kind = "finished"
     result: Result[Any]
+
+
+def step_in(outer: str, label: str | int) -> str:
+    """The id of the step `label` within `outer`."""
+    return f"{outer}.{label}" if outer else str(label)
 
 
 def parent_of(step: str) -> str:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, SupportsIndex
 
 from folkmoot.errors import ConfigError
 from folkmoot.prompts import cuts
@@ -50,14 +50,68 @@ class Image:
         return f"data:{self.media_type};base64,{self.base64}"
 
 
+class ToolUse(NamedTuple):
+    """A tool call, and what came of it."""
+
+    id: str
+    name: str
+    arguments: str
+    result: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+
+
+class ToolRound(NamedTuple):
+    """A reply in which the member `by` called tools. It led up to the message that carries it.
+
+    If it `is_unfinished`, it came after that message instead, in a turn that never ended.
+    """
+
+    by: str
+    text: str
+    uses: tuple[ToolUse, ...]
+    native: Any = None
+    model: str = ""
+    is_unfinished: bool = False
+
+
+class _Carrier:
+    """What rides beside a message's fields, and so outside its `==`, its `repr` and its JSON."""
+
+    __slots__ = ("_is_checked", "_tool_rounds")
+
+    @property
+    def tool_rounds(self) -> tuple[ToolRound, ...]:
+        """The tool calls behind it. As `history`, they go back to the member that made them."""
+        return getattr(self, "_tool_rounds", ())
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether it has passed a run's `on_input` hooks."""
+        return getattr(self, "_is_checked", False)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if isinstance(self, Message) and (self.tool_rounds or self.is_checked):
+            return carrying, (replace(self), self.tool_rounds, self.is_checked)
+        return super().__reduce_ex__(protocol)
+
+
 @dataclass(frozen=True, slots=True)
-class Message:
+class Message(_Carrier):
     """One entry of a transcript. `data` is the parsed object when the speaker has an output type."""
 
     speaker: str
     text: str
     data: Any = None
     images: tuple[Image, ...] = ()
+
+
+def carrying(message: Message, tool_rounds: Iterable[ToolRound], is_checked: bool = False) -> Message:
+    """An equal message, with these riding on it."""
+    copy = replace(message)
+    object.__setattr__(copy, "_tool_rounds", tuple(tool_rounds))
+    object.__setattr__(copy, "_is_checked", is_checked or message.is_checked)
+    return copy
 
 
 def encodable(text: str) -> str:

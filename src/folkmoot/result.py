@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, TypeVar
 
 from folkmoot.messages import Message
 from folkmoot.usage import Usage
-from folkmoot.values import plain
+from folkmoot.values import OPTIONAL, plain
 
 T = TypeVar("T")
 
 Reason = Literal[
-    "done", "consensus", "max_turns", "max_rounds", "stalled", "dead_end", "budget", "waiting", "cancelled", "failed"
+    "done",
+    "consensus",
+    "max_turns",
+    "max_rounds",
+    "stalled",
+    "dead_end",
+    "budget",
+    "waiting",
+    "cancelled",
+    "failed",
+    "blocked",
 ]
 
 UNFINISHED = ("budget", "waiting", "cancelled", "failed")  # the reasons from which a run can resume
@@ -20,10 +31,11 @@ UNFINISHED = ("budget", "waiting", "cancelled", "failed")  # the reasons from wh
 
 @dataclass(frozen=True, slots=True)
 class Stop:
-    """Why a run ended. `by` names the member that ended it, or the limit that ran out."""
+    """Why a run ended. `by` names the member, limit or hook that ended it, and `detail` is why a hook blocked it."""
 
     reason: Reason
     by: str | None = None
+    detail: str | None = field(default=None, metadata=OPTIONAL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +43,7 @@ class Question:
     """What a paused run waits for. Answer it with `answers={question.id: ...}`.
 
     `about` is the human member, the tool or the chat. If there are `options`, the answer must be one of them.
+    `arguments` are those of a tool call that waits for approval.
     """
 
     id: str
@@ -38,6 +51,20 @@ class Question:
     about: str
     prompt: str
     options: tuple[str, ...] = ()
+    arguments: dict[str, Any] | None = field(default=None, hash=False, metadata=OPTIONAL)
+
+
+@dataclass(slots=True, init=False)
+class Approve:
+    """An answer that approves a tool call with some of its arguments changed, as in `Approve(amount=50)`."""
+
+    changes: dict[str, Any]
+
+    def __init__(self, /, **changes: Any) -> None:
+        self.changes = changes
+
+
+Answer = str | bool | Approve | Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,12 +11,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 from folkmoot.errors import ConfigError
-from folkmoot.messages import encodable
+from folkmoot.messages import Image, content, encodable
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter, ValidationError
 
 _TEXTS = (str, bytes, bytearray)
+
+OPTIONAL = {"folkmoot": "optional"}  # the metadata of a field that the plain form has only when it is not None
 
 
 # The fields of folkmoot's own classes as format 1 named them. A stable form goes by their places, and leaves out a
@@ -38,13 +40,14 @@ def is_ours(value: object) -> bool:
 
 
 def _fields_of(value: Any, stable: bool) -> dict[str, Any]:
-    fields = [field for field in dataclasses.fields(value) if not field.metadata.get("hidden")]
+    fields = dataclasses.fields(value)
     if not (stable and type(value).__module__.startswith("folkmoot.") and type(value).__name__ in _STABLE_FIELDS):
-        return {field.name: getattr(value, field.name) for field in fields}
+        kept = (field for field in fields if field.metadata != OPTIONAL or getattr(value, field.name) is not None)
+        return {field.name: getattr(value, field.name) for field in kept}
     names = _STABLE_FIELDS[type(value).__name__].split()
     first = {name: getattr(value, field.name) for name, field in zip(names, fields, strict=False)}
-    later = {str(place): getattr(value, field.name) for place, field in enumerate(fields[len(names) :])}
-    return first | {place: one for place, one in later.items() if one}
+    later = (getattr(value, field.name) for field in fields[len(names) :])
+    return first | {str(place): one for place, one in enumerate(later) if one}
 
 
 def label_of(value: object) -> str:
@@ -95,6 +98,14 @@ def as_text(value: Any) -> str:
     if value is None:
         return ""
     return encodable(value if isinstance(value, str) else json.dumps(plain(value, _readable), ensure_ascii=False))
+
+
+def as_result(value: Any) -> tuple[str, tuple[Image, ...]]:
+    """A tool's result as a model should read it: its text, and any images."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    if any(isinstance(part, Image) for part in parts):
+        return content([part if isinstance(part, Image) else as_text(part) for part in parts])
+    return as_text(value), ()
 
 
 def _identity(value: object) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from folkmoot.actors.codec import codec_for
 from folkmoot.actors.handlers import ActorBase, Handler, handler, handlers_of
 from folkmoot.agent.conversational import Conversational
+from folkmoot.journal.past import Past
 from folkmoot.members.labels import speakers
 from folkmoot.members.member import Member
 from folkmoot.members.turn import Aside, Briefing, Speech, Turn
@@ -19,6 +20,7 @@ from folkmoot.run.job import Job
 from folkmoot.run.launch import launch
 from folkmoot.run.options import Options
 from folkmoot.run.scope import Scope
+from folkmoot.store.conversations import StoredConversation, StoredPart
 from folkmoot.values import plain
 
 
@@ -42,7 +44,15 @@ class Spoken:
 
 @dataclass(slots=True)
 class History:
+    """An agent actor's state. Its conversation is the `stored` parts in the store, and then the `latest`.
+
+    A part waits here until the next message, so that it is committed with its own, or not at all. Format 1 kept the
+    whole transcript here, as `messages`.
+    """
+
     messages: list[Message] = field(default_factory=list)
+    stored: int = 0
+    latest: list[str] = field(default_factory=list)
 
 
 class AgentActor(ActorBase[History]):
@@ -62,19 +72,32 @@ class AgentActor(ActorBase[History]):
 
     @handler
     async def hear(self, message: str | Message) -> Any:
-        history = self.state.messages
-        if isinstance(message, str):
-            job = self.conversation.job(message, history)
-        else:
-            job = self.conversation.job_from([*history, message], len(history))
+        asked = self.conversation.message_from(message) if isinstance(message, str) else message
+        past = await self._past()
+        job = self.conversation.job_from([asked], 0, past=past)
         result = await launch(job, Options())
-        self.state.messages = result.messages
+        job.added.messages = result.messages[len(past.messages) :]
+        self.state.latest.append(job.added.dump())
         return result.output
+
+    async def _past(self) -> Past:
+        """The conversation so far. With a store, the parts that earlier messages committed now move there."""
+        state = self.state
+        if state.messages:
+            state.latest, state.messages = [Past(state.messages).dump()], []
+        if not self._store:
+            return Past.load(state.latest)
+        conversation = StoredConversation(self._store, str(self.id), of_actor=True)
+        for part in state.latest:
+            await conversation.add(StoredPart(state.stored, "", part))
+            state.stored += 1
+        state.latest = []
+        return Past.load(part.data or "" for part in await conversation.parts() if part.place < state.stored)
 
     @handler
     async def take_turn(self, given: ChatTurn) -> Spoken:
         """It speaks knowing its own conversation, but the chat's messages stay the chat's."""
-        member, history = self.conversation, self.state.messages
+        member, history = self.conversation, (await self._past()).messages
         said = [*given.earlier, Message(given.speaker, given.text, given.data, given.images)]
         messages = history + [_from(member.name, one) if one.speaker == given.name else one for one in said]
         member.check(images=any(message.images for message in messages))

@@ -173,6 +173,7 @@ class Dispatcher:
         if actor is None:
             actor = await _contained(kind.new_actor(id))
             actor.id, actor.runtime, instance.version = id, self.runtime, 0
+            actor._store = self.store if self.durable else None
             if actor._state_type is not None:
                 if not hasattr(actor, "state"):
                     actor.state = _first_state(actor)

@@ -12,6 +12,7 @@ from folkmoot.actors.addresses import ActorId
 from folkmoot.actors.codec import Codec, codec_for, is_record
 from folkmoot.actors.envelope import handling
 from folkmoot.errors import ConfigError
+from folkmoot.store import Store
 from folkmoot.values import hints_of
 
 S = TypeVar("S")
@@ -33,6 +34,7 @@ class ActorBase(Generic[S]):
     id: ActorId
     runtime: Any
     state: S
+    _store: Store | None = None  # where its state is kept, unless that is in memory
     _state_type: ClassVar[Any] = None
     _needs_journal: ClassVar[bool] = False
     _found_handlers: ClassVar[Mapping[str, Handler]]

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args, overload
 
 from folkmoot.agent.calling import MAX_RESULT_BYTES
 from folkmoot.agent.conversational import Conversational
+from folkmoot.agent.instructions import Instructions, check_instructions
 from folkmoot.agent.loop import AgentLoop, Role, by_wire_name
 from folkmoot.agent.output import Output
 from folkmoot.agent.tools import Delegation, ToolLike, as_tool
 from folkmoot.agent.window import Overflow
 from folkmoot.errors import ConfigError, RunFailed, require_count, suggest
-from folkmoot.events import Said
+from folkmoot.events import Said, parent_of
 from folkmoot.members.tool import Tool, Toolset, ToolsetFailed
 from folkmoot.members.turn import Speech, Turn
 from folkmoot.members.view import ConversationState, View
@@ -22,6 +23,7 @@ from folkmoot.models import Model
 from folkmoot.models.base import as_model
 from folkmoot.models.checks import require
 from folkmoot.result import Result
+from folkmoot.run.hooks import Hooks, as_hooks, covering
 from folkmoot.run.job import MAX_DEPTH
 from folkmoot.run.scope import Scope
 
@@ -38,7 +40,7 @@ else:
 class AgentSettings(TypedDict, total=False):
     """The keywords of `Agent` that have no bearing on its type."""
 
-    instructions: str
+    instructions: Instructions
     description: str | None
     tools: Sequence[ToolLike]
     retries: int
@@ -46,6 +48,7 @@ class AgentSettings(TypedDict, total=False):
     max_tool_rounds: int
     max_tool_result_bytes: int
     max_depth: int
+    hooks: Sequence[Hooks]
 
 
 class Agent(Conversational[T]):
@@ -54,7 +57,7 @@ class Agent(Conversational[T]):
     Args:
         name: What other members and the bill call it.
         model: A `Model`, or its name, such as "local".
-        instructions: What it is to do, and how.
+        instructions: What it is to do, and how: text, or a function of the run's `Context` that gives it.
         description: What it is for, to a model that chooses speakers or delegates. By default, its instructions.
         tools: Functions, other agents and chats, and MCP servers that it may call.
         output: The type of its answer: `str`, or anything that pydantic can read from JSON.
@@ -63,6 +66,7 @@ class Agent(Conversational[T]):
         max_tool_rounds: How many replies of one turn may call tools. After those it must answer.
         max_tool_result_bytes: A longer tool result is cut to this size.
         max_depth: How deeply agents and chats may nest under it.
+        hooks: Checks on its task, its replies and its tool calls, and on all that is nested in it.
     """
 
     of = "agent"
@@ -83,7 +87,7 @@ class Agent(Conversational[T]):
         name: str,
         model: Model | str,
         *,
-        instructions: str = "",
+        instructions: Instructions = "",
         description: str | None = None,
         tools: Sequence[ToolLike] = (),
         output: Any = str,
@@ -92,10 +96,12 @@ class Agent(Conversational[T]):
         max_tool_rounds: int = 25,
         max_tool_result_bytes: int = MAX_RESULT_BYTES,
         max_depth: int = MAX_DEPTH,
+        hooks: Sequence[Hooks] = (),
     ) -> None:
-        if not isinstance(instructions, str):
-            raise ConfigError(f'The instructions of "{name}" must be text, not {type(instructions).__name__}.')
-        super().__init__(name, description or " ".join(instructions.split())[:200])
+        check_instructions(name, instructions)
+        in_brief = " ".join(instructions.split())[:200] if isinstance(instructions, str) else ""
+        super().__init__(name, description or in_brief)
+        self.hooks = as_hooks(hooks, self.name)
         if self.name == USER:
             raise ConfigError(f'"{USER}" is the name of whoever gives the task. Give this agent another.')
         if overflow not in get_args(Overflow):
@@ -129,6 +135,10 @@ class Agent(Conversational[T]):
     @property
     def schema(self) -> dict[str, Any] | None:
         return self._output.schema() if self._output else {"type": "string"}
+
+    @property
+    def answers_in_text(self) -> bool:
+        return self._output is None
 
     def _check(self, *, images: bool) -> None:
         if self.tools:
@@ -164,6 +174,9 @@ class Agent(Conversational[T]):
         result.output = message.data if is_typed else message.text
 
     def _loop(self, turn: Turn, view: View) -> AgentLoop:
+        scope = turn.scope
+        if self.hooks:  # as a member, the run that they cover is the chat's
+            scope.hooks = covering(scope.hooks, self.hooks, parent_of(scope.step))
         role = Role(
             name=self.name,
             model=self.model,

@@ -2,42 +2,25 @@
 
 from __future__ import annotations
 
-import json
+import asyncio
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from folkmoot import loops
-from folkmoot.errors import FolkmootError, suggest
+from folkmoot.errors import FolkmootError, RunFailed, suggest
 from folkmoot.events import ToolEnded
 from folkmoot.gates.tool import CannotRun, Effect, Perform, call_tool, count_tool_calls
 from folkmoot.journal.faults import describe
+from folkmoot.members.sendable import is_object, sendable
 from folkmoot.members.tool import Tool
-from folkmoot.messages import Image, clip, content
+from folkmoot.messages import clip
 from folkmoot.models import Item, ToolCall
 from folkmoot.prompts import tool_calls as wording
 from folkmoot.run.scope import Scope
-from folkmoot.values import as_text
+from folkmoot.values import as_result, as_text
 
 MAX_RESULT_BYTES = 1_000_000
-
-
-def _is_object(arguments: str) -> bool:
-    try:
-        return isinstance(json.loads(arguments), dict)
-    except (ValueError, RecursionError):
-        return False
-
-
-def sendable(calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
-    """The calls as they may go back to a provider, which rejects broken arguments and missing or repeated ids."""
-    ids_are_good = len({call.id for call in calls if call.id}) == len(calls)
-    return tuple(
-        ToolCall(
-            call.id if ids_are_good else f"call_{n}", call.name, call.arguments if _is_object(call.arguments) else "{}"
-        )
-        for n, call in enumerate(calls)
-    )
 
 
 async def run_calls(
@@ -63,7 +46,7 @@ def _effect(agent: str, call: ToolCall, tools: Mapping[str, Tool], max_bytes: in
             text = wording.UNKNOWN_TOOL.format(name=call.name, suggestion=suggest(call.name, tools))
             raise CannotRun(text, f'"{agent}" no longer has that tool')
         try:
-            if not _is_object(arguments):
+            if not is_object(arguments):
                 raise ValueError(wording.NOT_AN_OBJECT.format(arguments=clip(arguments, 200)))
             return partial(_perform, tool, tool.read(arguments), max_bytes)
         except ValueError as error:
@@ -77,25 +60,36 @@ def _effect(agent: str, call: ToolCall, tools: Mapping[str, Tool], max_bytes: in
         given,
         prepare,
         retry_safe=tool.retry_safe,
-        needs_approval=tool.needs_approval,
+        needs_approval=partial(_asks_first, tool, given)
+        if callable(tool.needs_approval)
+        else bool(tool.needs_approval),
         takes_context=tool.takes_context,
     )
 
 
-async def _perform(tool: Tool, arguments: dict[str, Any], max_bytes: int, scope: Scope) -> ToolEnded:
+async def _asks_first(tool: Tool, arguments: str) -> bool:
+    assert callable(tool.needs_approval)
     try:
-        text, images = _content_of(await tool.call(scope, arguments))
+        verdict = await loops.call(tool.needs_approval, tool.read(arguments))
+    except Exception as error:
+        raise RunFailed(
+            f'The needs_approval of "{tool.name}" failed with {describe(error)}, so it did not run.'
+        ) from error
+    if verdict is None:  # a forgotten return must not let every call through
+        raise RunFailed(f'The needs_approval of "{tool.name}" returned None, so it did not run. Return True or False.')
+    return bool(verdict)
+
+
+async def _perform(tool: Tool, arguments: dict[str, Any], max_bytes: int, scope: Scope) -> ToolEnded:
+    clock = asyncio.timeout(tool.timeout)
+    try:
+        async with clock:
+            text, images = as_result(await tool.call(scope, arguments))
         ended = ToolEnded(scope.step, text, "ok", images)
     except FolkmootError:
         raise
     except Exception as error:
-        ended = ToolEnded(scope.step, as_text(describe(error)), "error")
+        text = wording.TIMED_OUT.format(seconds=tool.timeout) if clock.expired() else as_text(describe(error))
+        ended = ToolEnded(scope.step, text, "error")
     ended.text = clip(scope.journal.redact(ended.text), max_bytes)
     return ended
-
-
-def _content_of(value: Any) -> tuple[str, tuple[Image, ...]]:
-    parts = value if isinstance(value, list | tuple) else [value]
-    if any(isinstance(part, Image) for part in parts):
-        return content([part if isinstance(part, Image) else as_text(part) for part in parts])
-    return as_text(value), ()

@@ -6,15 +6,20 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from folkmoot.agent.continuing import attach_tool_rounds, keep, restore
+from folkmoot.agent.guarding import blocked, passed_history, screened
 from folkmoot.errors import ConfigError
+from folkmoot.journal.past import Past
+from folkmoot.journal.stored import dump_message
 from folkmoot.members.member import Member
 from folkmoot.members.view import ConversationState
 from folkmoot.messages import USER, Image, Message, content
 from folkmoot.result import Result
+from folkmoot.run.hooks import Hooks, covering
 from folkmoot.run.job import Job
 from folkmoot.run.runnable import Runnable
 from folkmoot.run.scope import Scope
-from folkmoot.values import fingerprint, plain
+from folkmoot.values import fingerprint
 
 T = TypeVar("T")
 Task = str | Sequence[str | Image]
@@ -25,11 +30,17 @@ class Conversational(Member, Runnable[Task, T]):
 
     of: str
     max_depth: int
+    hooks: Sequence[Hooks]
     _checked: frozenset[bool] = frozenset()
 
     @abstractmethod
     async def converse(self, scope: Scope, result: Result[Any], task: int, state: ConversationState) -> None:
         """Carry on from `result.messages`, where the task is at index `task`. Fill in `result`, and update `state`."""
+
+    @property
+    def answers_in_text(self) -> bool:
+        """Whether the type of its output is `str`."""
+        return False
 
     @abstractmethod
     def _check(self, *, images: bool) -> None: ...
@@ -43,31 +54,48 @@ class Conversational(Member, Runnable[Task, T]):
         """Who may follow whom, unless anyone may."""
         return None
 
-    def job(self, task: Task, history: Sequence[Message] = ()) -> Job:
+    def message_from(self, task: Task) -> Message:
+        """`task`, checked, as the user's message."""
         parts = [task] if isinstance(task, str) else task
         if not isinstance(parts, Sequence) or not all(isinstance(part, str | Image) for part in parts):
             raise ConfigError(f"A task is text, or a list of text and images, not {type(task).__name__}.")
         text, images = content(parts)
         if not text.strip() and not images:
             raise ConfigError(f'The task is empty. Say what "{self.name}" should do.')
+        return Message(USER, text, images=images)
+
+    def job(self, task: Task, history: Sequence[Message] = ()) -> Job:
+        asked = self.message_from(task)
         if not isinstance(history, Sequence) or not all(isinstance(message, Message) for message in history):
             raise ConfigError("history is a list of Message, such as an earlier result's messages.")
-        asked = Message(USER, text, images=images)
         job = self.job_from([*history, asked], len(history))
-        job.input = {"task": plain(asked), "history": plain(history)}
+        job.input = {"task": dump_message(asked), "history": [dump_message(message) for message in history]}
         return job
 
-    def job_from(self, messages: list[Message], task: int, state: ConversationState | None = None) -> Job:
+    def job_from(self, messages: list[Message], task: int, *, is_new: bool = True, past: Past | None = None) -> Job:
         """The work of carrying on from `messages`, where the task is at index `task`.
 
-        `state` is what earlier runs of the same conversation left, and is updated in place.
+        Unless it `is_new`, the task is already in a transcript, and too late for hooks. `past` is a conversation that
+        the caller keeps itself, which comes before the messages.
         """
         self.check(images=any(message.images for message in messages))
+        added = Past()
 
         async def body(scope: Scope, result: Result[Any]) -> None:
-            result.messages += messages
-            scope.say("task", messages[task])
-            await self.converse(scope, result, task, state or ConversationState())
+            scope.hooks = covering(scope.hooks, self.hooks, scope.step)
+            earlier = past or (None if scope.step else scope.journal.past)
+            result.messages += earlier.messages if earlier else ()
+            try:
+                if not blocked(scope):
+                    await self._take_task(scope, result, list(messages), task, earlier, added)
+            except Exception:
+                if not blocked(scope):
+                    raise
+            if stop := blocked(scope):
+                scope.forget_failures()
+                before = [*(earlier.messages if earlier else ()), *passed_history(scope, messages[:task])]
+                result.messages, result.agreement = [*before, *scope.journal.spoken(scope.step)], None
+                result.stop, result.output = stop, stop.detail if self.answers_in_text else None
 
         return Job(
             self.name,
@@ -78,4 +106,24 @@ class Conversational(Member, Runnable[Task, T]):
             models=self.models,
             edges=self.edges(),
             max_depth=self.max_depth,
+            task=messages[task].text if is_new else None,
+            hooks=self.hooks,
+            added=added,
+            as_stored=self.job_as_stored,
         )
+
+    async def _take_task(
+        self, scope: Scope, result: Result[Any], messages: list[Message], task: int, past: Past | None, added: Past
+    ) -> None:
+        history, asked = await screened(scope, messages[:task], messages[task])
+        place = len(result.messages) + len(history)
+        result.messages += [*history, asked, *messages[task + 1 :]]
+        given = len(result.messages)
+        scope.say("task", asked)
+        state = restore(past, scope.run) if past else ConversationState()
+        try:
+            await self.converse(scope, result, place, state)
+        finally:
+            attach_tool_rounds(scope, result.messages, given)
+            if past:
+                keep(state, scope.run, len(result.messages), added)

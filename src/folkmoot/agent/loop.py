@@ -11,15 +11,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from folkmoot.agent.calling import run_calls, sendable
+from folkmoot.agent.calling import run_calls
+from folkmoot.agent.instructions import Instructions, instructions_for
 from folkmoot.agent.output import Output
 from folkmoot.agent.reading import answer_of, split_asides
 from folkmoot.agent.window import Overflow, consult
 from folkmoot.agent.written_calls import written_calls
 from folkmoot.errors import ConfigError, ModelError
 from folkmoot.events import Recorded, Said
+from folkmoot.gates.hooks import hooks_at
+from folkmoot.gates.review import Review, add_retry
 from folkmoot.members.labels import fold, one_line, without_label
 from folkmoot.members.recorded import calls_in
+from folkmoot.members.sendable import sendable
 from folkmoot.members.tool import Tool, Toolset
 from folkmoot.members.turn import Speech, Turn
 from folkmoot.members.view import View
@@ -36,7 +40,7 @@ class Role:
 
     name: str
     model: Model
-    instructions: str
+    instructions: Instructions
     guidance: Sequence[str]
     tools: Sequence[Tool | Toolset]
     output: Output | None
@@ -72,6 +76,8 @@ class AgentLoop:
             await self._replay_call(was_followed=True)
         while True:
             item = await self._ask()
+            if item is None:
+                continue
             if item.tool_calls:
                 if farewell := await self._use_tools(item):
                     return farewell
@@ -95,9 +101,9 @@ class AgentLoop:
 
     async def _replay_call(self, *, was_followed: bool) -> None:
         item = await self._ask()
-        if item.tool_calls:
+        if item and item.tool_calls:
             await self._use_tools(item)
-        elif was_followed:
+        elif item and was_followed:
             self._ask_again(self._problem_with(item) or wording.UNFIT)
 
     async def _prepare(self, *, is_finished: bool) -> None:
@@ -106,7 +112,8 @@ class AgentLoop:
         if briefing.cue:
             prompt.add(Item("user", briefing.cue))
 
-        notes = [role.instructions, *role.guidance, briefing.role, *briefing.notes]
+        instructions = await instructions_for(self.scope, role.name, role.instructions, is_finished=is_finished)
+        notes = [instructions, *role.guidance, briefing.role, *briefing.notes]
         prompt.output = role.output.schema(briefing.asides) if role.output else None
         if prompt.output:
             notes.append(wording.OUTPUT.format(schema=json.dumps(prompt.output, ensure_ascii=False)))
@@ -114,7 +121,7 @@ class AgentLoop:
             notes += [aside.note() for aside in briefing.asides]
         prompt.instructions = "\n\n".join(filter(None, notes))
         prompt.setup = {
-            "instructions": role.instructions,
+            "instructions": instructions,
             "tools": [tool.setup for tool in role.tools if tool.setup],
             "output": role.output and role.output.schema(),
             **briefing.setup,
@@ -147,14 +154,34 @@ class AgentLoop:
     def _has_rounds(self) -> bool:
         return self.rounds < self.role.max_tool_rounds
 
-    async def _ask(self) -> Item:
+    async def _ask(self) -> Item | None:
+        """The next reply, or None if a hook wants another."""
         role, prompt = self.role, self.prompt
         # Some providers enforce a schema only without tools.
         prompt.use_tools = self._has_rounds and not (self.bad_replies and role.output)
-        called = await consult(self.scope, role.name, role.model, prompt, role.overflow, self._accept, self.view.names)
+        called = await consult(
+            self.scope,
+            role.name,
+            role.model,
+            prompt,
+            role.overflow,
+            self._accept,
+            self.view.names,
+            review=self._review(),
+        )
+        if called.retry is not None:
+            self.bad_replies += 1
+            add_retry(prompt, called.retry)
+            return None
         item = called.item
         prompt.add(replace(item, tool_calls=sendable(item.tool_calls)) if item.tool_calls else item)
         return item
+
+    def _review(self) -> Review | None:
+        if not hooks_at(self.scope, "on_reply"):
+            return None
+        closing_tools = [name for name, tool in self.tools.items() if tool.ends_turn]
+        return Review(self._text, self._accept, self.bad_replies < self.role.retries, closing_tools)
 
     def _ask_again(self, problem: str) -> None:
         self.bad_replies += 1

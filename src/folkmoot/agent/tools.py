@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 from folkmoot.agent.conversational import Conversational
 from folkmoot.agent.output import schema_of, validate
 from folkmoot.errors import ConfigError
-from folkmoot.members.tool import Tool, Toolset
+from folkmoot.members.tool import NeedsApproval, Tool, Toolset
 from folkmoot.prompts import agent as wording
 from folkmoot.run.scope import Scope, is_context
 from folkmoot.values import hints_of, name_of
@@ -53,7 +53,7 @@ class FunctionTool(Tool, Generic[P, T]):
         if instance is None:
             return self
         bound = FunctionTool(self._function.__get__(instance, owner), name=self.name, description=self.spec.description)
-        bound.retry_safe, bound.needs_approval = self.retry_safe, self.needs_approval
+        bound.retry_safe, bound.needs_approval, bound.timeout = self.retry_safe, self.needs_approval, self.timeout
         return bound
 
     def _validator(self, hints: dict[str, Any]) -> tuple[TypeAdapter[Any], dict[str, Any]]:
@@ -96,7 +96,8 @@ class Delegation(FunctionTool[[str], Any]):
         async def run(task: str) -> Any:
             if not task.strip():
                 raise ValueError(wording.EMPTY_TASK)
-            return (await delegate.run(task)).output
+            result = await delegate.run(task)
+            return result.stop.detail if result.stop.reason == "blocked" else result.output
 
         description = delegate.description or wording.DELEGATE.format(name=delegate.name)
         super().__init__(run, name=delegate.name, description=description)
@@ -125,35 +126,46 @@ def tool(
     /,
     *,
     retry_safe: bool = False,
-    needs_approval: bool = False,
+    needs_approval: NeedsApproval = False,
     name: str | None = None,
     description: str | None = None,
+    timeout: float | None = None,
 ) -> FunctionTool[P, T]: ...
 @overload
 def tool(
-    *, retry_safe: bool = False, needs_approval: bool = False, name: str | None = None, description: str | None = None
+    *,
+    retry_safe: bool = False,
+    needs_approval: NeedsApproval = False,
+    name: str | None = None,
+    description: str | None = None,
+    timeout: float | None = None,
 ) -> Callable[[Callable[P, T]], FunctionTool[P, T]]: ...
 def tool(
     function: Any = None,
     /,
     *,
     retry_safe: bool = False,
-    needs_approval: bool = False,
+    needs_approval: NeedsApproval = False,
     name: str | None = None,
     description: str | None = None,
+    timeout: float | None = None,
 ) -> Any:
     """Set a tool's options. A plain function is a tool too, with the defaults.
 
     Args:
         retry_safe: Whether it may run again after a crash cut it off. If not, a person is asked what happened.
-        needs_approval: Whether a person is asked before each call.
+        needs_approval: Whether a person is asked before each call, or a function of the arguments, as a dict, that
+            says so for one.
         name: What the model calls it. By default, the function's name.
         description: What the model is told of it. By default, the function's docstring.
+        timeout: The most seconds that a call may take. After that the model gets an error.
     """
+    if timeout is not None and (isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0):
+        raise ConfigError(f"A tool's timeout must be more than 0 seconds, not {timeout!r}.")
 
     def decorate(function: Callable[P, T]) -> FunctionTool[P, T]:
         made = FunctionTool(function, name=name, description=description)
-        made.retry_safe, made.needs_approval = retry_safe, needs_approval
+        made.retry_safe, made.needs_approval, made.timeout = retry_safe, needs_approval, timeout
         return made
 
     return decorate if function is None else decorate(function)

@@ -14,6 +14,7 @@ from folkmoot.agent.reading import answer_of
 from folkmoot.errors import ModelError
 from folkmoot.events import Trimmed
 from folkmoot.gates.model import Called, call_model, count_tokens, is_answered
+from folkmoot.gates.review import Review
 from folkmoot.members.labels import indented, labelled
 from folkmoot.messages import clip
 from folkmoot.models import Item, Model
@@ -41,6 +42,7 @@ async def consult(
     overflow: Overflow = "trim",
     accept: Callable[[Item], object] | None = None,
     names: Collection[str] = (),
+    review: Review | None = None,
 ) -> Called:
     """Call `model` as the scope's next step, first cutting `prompt` if it would not fit.
 
@@ -71,7 +73,7 @@ async def consult(
                     "overflow",
                 )
         try:
-            return await call_model(scope, step, agent, model, prompt, accept)
+            return await call_model(scope, step, agent, model, prompt, accept, review)
         except ModelError as error:
             may_cut = error.code == "overflow" and overflow != "error"
             # Our idea of the window was wrong, so go by the size that failed.

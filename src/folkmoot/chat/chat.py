@@ -26,6 +26,7 @@ from folkmoot.models import Model
 from folkmoot.models.checks import require
 from folkmoot.prompts import chat as wording
 from folkmoot.result import Result
+from folkmoot.run.hooks import Hooks, as_hooks
 from folkmoot.run.job import MAX_DEPTH
 from folkmoot.run.launch import launch
 from folkmoot.run.options import Options
@@ -61,6 +62,7 @@ class ChatSettings(TypedDict, total=False):
     memory: Memory | Sequence[str] | str | None
     answer_by: str | MemberLike | None
     max_depth: int
+    hooks: Sequence[Hooks]
 
 
 class Chat(Conversational[T], Group):
@@ -86,6 +88,7 @@ class Chat(Conversational[T], Group):
         memory: Facts that every member keeps in mind.
         answer_by: The member whose last message is the output.
         max_depth: How deeply agents and chats may nest under it.
+        hooks: Checks on its task, and on the replies and tool calls of all that is nested in it.
     """
 
     of = "chat"
@@ -117,6 +120,7 @@ class Chat(Conversational[T], Group):
         memory: Memory | Sequence[str] | str | None = None,
         answer_by: str | MemberLike | None = None,
         max_depth: int = MAX_DEPTH,
+        hooks: Sequence[Hooks] = (),
     ) -> None:
         Group.__init__(
             self,
@@ -138,6 +142,7 @@ class Chat(Conversational[T], Group):
         self.until = until
         self.memory = memory if memory is None or isinstance(memory, Memory) else Memory(memory)
         self.max_depth = max_depth
+        self.hooks = as_hooks(hooks, self.name)
         self.rules: list[Rule] = [
             *filter(None, [self.memory]),
             *(until.parts() if until is not None else ()),
@@ -164,6 +169,12 @@ class Chat(Conversational[T], Group):
         own = (model for member in self.members.values() for model in member.models)
         return list(dict.fromkeys([*own, *self.speaker.models(self)]))
 
+    @property
+    def answers_in_text(self) -> bool:
+        answerers = [self.members[self.answer_by]] if self.answer_by else self.members.values()
+        typed = [one for one in answerers if isinstance(one, Conversational) and not one.answers_in_text]
+        return self.speaker.leads or not typed
+
     def _check(self, *, images: bool) -> None:
         for name, member in self.members.items():
             member.check(images=images)
@@ -182,8 +193,8 @@ class Chat(Conversational[T], Group):
         briefing, briefed = turn.briefing, copy(self)
         asked = [aside.note() for aside in briefing.asides if aside.key != "NEXT"]  # its members nominate their own
         briefed.outer_notes = [*briefing.notes, briefing.cue, *asked]
-        result = await launch(briefed.job_from(list(turn.messages), turn.task), Options())
-        return Speech(self.message_of(result.output))
+        result = await launch(briefed.job_from(list(turn.messages), turn.task, is_new=False), Options())
+        return Speech(self.message_of(result.stop.detail if result.stop.reason == "blocked" else result.output))
 
     async def replay(self, turn: Turn, view: View, said: Said) -> Message:
         started = turn.scope.journal.find(RunStarted, turn.scope.at(0))

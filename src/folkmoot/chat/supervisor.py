@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from folkmoot.agent.output import Output
@@ -16,7 +17,9 @@ from folkmoot.chat.rules import Speaker
 from folkmoot.chat.state import ChatState, Pick
 from folkmoot.errors import ConfigError
 from folkmoot.events import CallEnded, Notice, Recorded, Said
+from folkmoot.gates.hooks import hooks_at
 from folkmoot.gates.model import is_answered
+from folkmoot.gates.review import Review, add_retry
 from folkmoot.members.labels import SUPERVISOR, fold, one_line
 from folkmoot.members.member import Member
 from folkmoot.members.recorded import calls_in
@@ -209,9 +212,18 @@ class Supervisor(Speaker):
         prompt.instructions = "\n\n".join(filter(None, notes))
         prompt.output = schema
         prompt.setup = {"members": group.roster_setup(), "memory": state.memory}
-        reply = (await consult(scope, SUPERVISOR, self.models(group)[0], prompt)).item
-        prompt.add(reply)
-        return answer_of(reply.text)
+        for tries in count(1):  # until it passes any hooks, which on the last try means an error
+            review = Review(_text_of, lambda _: None, tries < _TRIES) if hooks_at(scope, "on_reply") else None
+            called = await consult(scope, SUPERVISOR, self.models(group)[0], prompt, review=review)
+            if called.retry is None:
+                break
+            add_retry(prompt, called.retry)
+        prompt.add(called.item)
+        return _text_of(called.item)
+
+
+def _text_of(reply: Item) -> str:
+    return answer_of(reply.text)
 
 
 def _object(**fields: Any) -> dict[str, Any]:

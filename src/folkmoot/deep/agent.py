@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from folkmoot import loops
 from folkmoot.agent.agent import Agent, AgentSettings
+from folkmoot.agent.instructions import Instructions
 from folkmoot.agent.loop import by_wire_name
 from folkmoot.agent.tools import Delegation, ToolLike
 from folkmoot.code.workspace import MAX_FILE_BYTES, Workspace
@@ -91,7 +92,7 @@ class DeepAgent(Agent[T]):
         model: Model | str,
         *,
         folder: str | os.PathLike[str],
-        instructions: str = "",
+        instructions: Instructions = "",
         description: str | None = None,
         tools: Sequence[ToolLike] = (),
         subagents: Sequence[Agent[Any]] | None = None,

@@ -161,7 +161,7 @@ class Call(ABC):
             # The slot comes second. Whoever has the budget that a call waits for may need that slot to give any back.
             if slots:
                 await stack.enter_async_context(slots)
-            self.scope.run.raise_if_refused()
+            self.scope.raise_if_stopped()
             if await hold.record(started):
                 return True
         except BaseException as error:

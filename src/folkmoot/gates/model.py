@@ -9,15 +9,17 @@ import asyncio
 import random
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 from folkmoot import loops
 from folkmoot.errors import ModelError
-from folkmoot.events import CallEnded, CallStarted, Notice, ToolStarted
+from folkmoot.events import CallEnded, CallStarted, Notice, Recorded, ToolStarted, step_in
 from folkmoot.gates.call import Call, Caps, Plan, gated
+from folkmoot.gates.review import Review
 from folkmoot.gates.setups import check_setup, store_setup
+from folkmoot.journal.log import PASSED
 from folkmoot.models import Item, Model, Reply, Request, ToolCall
 from folkmoot.models.checks import check_model, prepare, require, with_fallbacks
 from folkmoot.models.prompt import Prompt
@@ -34,19 +36,27 @@ Accept = Callable[[Item], object]
 
 
 class Called(NamedTuple):
-    """A reply, as the item that continues the prompt, and what it cost when it was made."""
+    """A reply, as the item that continues the prompt, and what it cost. If a hook refused it, `retry` says why."""
 
     item: Item
     tokens: Tokens
     usd: float | None
+    retry: str | None = None
 
 
 def is_answered(scope: Scope, step: str) -> bool:
-    return bool((ended := scope.journal.find(CallEnded, step)) and not ended.error)
+    """Whether the call at `step` is a replay."""
+    return scope.journal.answer_at(step) is not None
 
 
 async def call_model(
-    scope: Scope, step: str, agent: str, model: Model, prompt: Prompt, accept: Accept | None = None
+    scope: Scope,
+    step: str,
+    agent: str,
+    model: Model,
+    prompt: Prompt,
+    accept: Accept | None = None,
+    review: Review | None = None,
 ) -> Called:
     """Ask `model`, or replay its answer. If `accept` raises `ModelError`, the reply is spend only."""
     journal, fingerprint = scope.journal, prompt.fingerprint(model)
@@ -60,8 +70,11 @@ async def call_model(
         if prompt.has_images:
             require(agent, model, "vision")
         setup = store_setup(scope, agent, model, prompt)
-        await _PromptCall(scope, step, agent, fingerprint, setup, prompt, accept).make(model)
-    started, ended = journal.find(CallStarted, step), journal.find(CallEnded, step)
+        call = _PromptCall(scope, step, agent, fingerprint, setup, prompt, accept, holds_text=review is not None)
+        await call.make(model)
+        if review and call.held:
+            await review.record(scope, step, agent, call.held)
+    started, ended = journal.find(CallStarted, step), journal.answer_at(step)
     assert started and ended
     if is_replay:
         check_setup(scope, started, agent, model, prompt)
@@ -69,7 +82,8 @@ async def call_model(
     was_counted = ended.tokens.input and not ended.estimated and prompt.use_tools
     if was_counted and started.fingerprint == fingerprint:
         scope.run.token_counts[prompt.key(started.model)] = ended.tokens.input
-    return Called(_as_item(ended, started.model), ended.tokens, ended.usd)
+    passed = journal.find(Recorded, step_in(step, PASSED)) if ended.held else None
+    return Called(_as_item(ended, started.model), ended.tokens, ended.usd, passed.value["retry"] if passed else None)
 
 
 def _as_item(ended: CallEnded, model: str) -> Item:
@@ -81,6 +95,8 @@ def _as_item(ended: CallEnded, model: str) -> Item:
 class _PromptCall(Call):
     prompt: Prompt
     accept: Accept | None
+    holds_text: bool = False  # for hooks, which get it as `held`
+    held: Item | None = None
 
     async def make(self, first: Model) -> None:
         *earlier, last = with_fallbacks(first)
@@ -120,14 +136,18 @@ class _PromptCall(Call):
         return self.prompt.request(model, cap)
 
     async def send(self, model: Model, request: Request, on_text: OnText) -> Reply:
-        return await model.complete(request, on_text if self.scope.journal.listeners else None)
+        return await model.complete(request, on_text if self.scope.journal.listeners and not self.holds_text else None)
 
     def judge(self, model: Model, plan: Plan, reply: Reply, ended: CallEnded) -> None:
-        self._check_finish(model, plan, reply)
+        would_be_quoted = self.holds_text and reply.finish in ("refused", "failed")
+        self._check_finish(model, plan, replace(reply, text="") if would_be_quoted else reply)
         amended = self.accept(_as_item(ended, model.name)) if self.accept else None
         if isinstance(amended, Item):
             ended.text, ended.native = amended.text, amended.native
             ended.tool_calls = tuple((call.id, call.name, call.arguments) for call in amended.tool_calls)
+        if self.holds_text:
+            self.held = _as_item(ended, model.name)
+            ended.text, ended.native, ended.held = "", None, True
 
     def _check_finish(self, model: Model, plan: Plan, reply: Reply) -> None:
         """Raise if the reply, though paid for, is no answer."""

@@ -7,20 +7,25 @@ effect, and is in doubt.
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import socket
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
 
 from folkmoot.budget import Hold, wait_for_room
-from folkmoot.errors import BudgetExceeded, InputNeeded
-from folkmoot.events import Asked, CallStarted, Notice, ToolEnded, ToolStarted
+from folkmoot.errors import Blocked, BudgetExceeded, ConfigError, HookFailed, InputNeeded
+from folkmoot.events import Answered, Asked, CallStarted, Notice, ToolEnded, ToolStarted
+from folkmoot.gates.hooks import hooks_at, pass_tool_call
 from folkmoot.gates.question import ask
 from folkmoot.messages import clip
 from folkmoot.prompts import tool_calls as wording
 from folkmoot.result import Question
 from folkmoot.run.accounts import keyed_accounts, record_charged
-from folkmoot.run.answers import is_yes
+from folkmoot.run.answers import changes_in, is_yes
+from folkmoot.run.hooks import ToolRequest
 from folkmoot.run.scope import Scope
 from folkmoot.usage import Usage
 
@@ -45,7 +50,7 @@ class Effect:
         arguments: As they were given, in JSON.
         prepare: Checks arguments and returns what performs the call with them, or raises `CannotRun`.
         retry_safe: Whether it may be entered again after it was cut off.
-        needs_approval: Whether a person is asked first.
+        needs_approval: Whether a person is asked first, or what says so for these arguments.
         takes_context: Whether it may read the run's `deps`.
         unwinds_on: The errors that leave it in good order, so that a resume enters it again.
     """
@@ -55,7 +60,7 @@ class Effect:
     arguments: str
     prepare: Callable[[str], Perform]
     retry_safe: bool = False
-    needs_approval: bool = False
+    needs_approval: bool | Callable[[], Awaitable[bool]] = False
     takes_context: bool = False
     unwinds_on: tuple[type[Exception], ...] = (BudgetExceeded, InputNeeded)
 
@@ -92,31 +97,63 @@ class _ToolCall:
         self.scope, self.effect, self.journal = scope, effect, scope.journal
         self.earlier = self.journal.find(ToolStarted, scope.step)
         self.approval = self.journal.find(Asked, scope.at("approval"))
-        self.needs_approval = effect.needs_approval or self.approval is not None  # once asked, a person decides
+        self.needs_approval = effect.needs_approval is True or self.approval is not None  # once asked, they decide
+        self.arguments = effect.arguments
+        self.has_run = False
 
     async def make(self) -> ToolEnded:
         scope, effect = self.scope, self.effect
         perform = None
         if self._is_meant_to_run():
             try:
-                perform = effect.prepare(effect.arguments)
+                perform = self._prepare()
             except CannotRun as problem:
                 if self.approval or self.earlier:
                     raise self._no_longer_possible(problem) from None
                 return await self._without_running(str(problem))
-            if effect.takes_context:
+            except ConfigError as error:
+                raise scope.run.refuse(error) from None
+            if effect.takes_context or hooks_at(scope, "around_tool"):
                 scope.require_deps(effect.name)
 
+        if callable(effect.needs_approval) and not (self.approval or self.earlier):
+            self.needs_approval = await effect.needs_approval()
         if self.needs_approval:
-            answer = await ask(scope, self._approval_question())
+            answer = await ask(scope, self._approval_question(), self._check_changes)
             if not is_yes(answer):
                 return await self._without_running(wording.DECLINED.format(answer=answer))
+            self.arguments = self._as_approved(answer)
         if await self._is_in_doubt():
             answer = await ask(scope, self._doubt_question())
             if not _is_retry(answer):
                 return ToolEnded(scope.step, answer)
         assert perform
-        return await self._enter(perform)
+        if self.arguments == effect.arguments:
+            return await self._enter(perform)
+        ended = await self._enter(effect.prepare(self.arguments))
+        return replace(ended, text=wording.EDITED.format(arguments=self.arguments, result=ended.text))
+
+    def _prepare(self) -> Perform:
+        """With the arguments as they were approved, since a reviewer's changes may make them fit a changed tool."""
+        answer = self.scope.run.answers.peek(self.scope.at("approval")) or ""
+        if self.journal.find(Answered, self.scope.at("approval")):
+            return self.effect.prepare(self._as_approved(answer))
+        return self._check_changes(answer) or self.effect.prepare(self.effect.arguments)
+
+    def _as_approved(self, answer: str) -> str:
+        changes = changes_in(answer)
+        if not changes:
+            return self.effect.arguments
+        return json.dumps(_as_dict(self.effect.arguments) | changes, ensure_ascii=False)
+
+    def _check_changes(self, answer: str) -> Perform | None:
+        """What performs the call with the answer's changes, if it has any."""
+        try:
+            return self.effect.prepare(self._as_approved(answer)) if changes_in(answer) else None
+        except CannotRun as problem:
+            raise ConfigError(
+                f'"{self.effect.name}" can\'t run with those changes: {problem.cause}. The question is still open.'
+            ) from None
 
     def _is_meant_to_run(self) -> bool:
         """False if a person has declined it or said how it ended. Then its tool may be gone."""
@@ -132,11 +169,11 @@ class _ToolCall:
         return self.scope.run.mismatch(self.scope.step, f'the tool "{name}"', why)
 
     def _approval_question(self) -> Question:
+        effect, arguments = self.effect, _as_dict(self.effect.arguments)
         if self.approval:
-            return self.approval.question
-        effect = self.effect
+            return replace(self.approval.question, arguments=arguments)  # which format 1 did not store
         prompt = f'"{effect.agent}" wants to call {effect.name}({effect.arguments}). Approve? (yes or no)'
-        return Question(self.scope.at("approval"), "approval", effect.name, prompt)
+        return Question(self.scope.at("approval"), "approval", effect.name, prompt, arguments=arguments)
 
     async def _is_in_doubt(self) -> bool:
         if not self.earlier:
@@ -168,7 +205,7 @@ class _ToolCall:
 
     def _started(self) -> ToolStarted:
         effect, attempt = self.effect, self.earlier.attempt + 1 if self.earlier else 1
-        return ToolStarted(self.scope.step, effect.agent, effect.name, effect.arguments, attempt)
+        return ToolStarted(self.scope.step, effect.agent, effect.name, self.arguments, attempt)
 
     async def _record(self, started: ToolStarted) -> None:
         accounts = self.scope.accounts if started.attempt == 1 else ()
@@ -183,10 +220,14 @@ class _ToolCall:
 
     async def _enter(self, perform: Perform) -> ToolEnded:
         scope, started = self.scope, self._started()
-        scope.run.raise_if_refused()
+        scope.raise_if_stopped()
         await self._record(started)
         try:
-            return await scope.enter(perform)
+            return await scope.enter(self._through_hooks if hooks_at(scope, "around_tool") else perform)
+        except Blocked:
+            text = wording.RESULT_BLOCKED if self.has_run or not hooks_at(scope, "around_tool") else wording.NEVER_RAN
+            await self.journal.commit(ToolEnded(scope.step, text, "error"))
+            raise
         except asyncio.CancelledError:
             if scope.has_left_a_thread:
                 where = f"process {os.getpid()} on {socket.gethostname()}"
@@ -194,10 +235,31 @@ class _ToolCall:
                 self.journal.add(Notice(scope.at(f"running{started.attempt}"), "still-running", text))
             raise
         except Exception as error:
-            if isinstance(error, self.effect.unwinds_on) or error is scope.run.refusal:
+            failed_before_it_ran = isinstance(error, HookFailed) and hooks_at(scope, "around_tool") and not self.has_run
+            if isinstance(error, self.effect.unwinds_on) or error is scope.run.refusal or failed_before_it_ran:
                 self.journal.add(ToolEnded(scope.step, "", "unwound"))
                 await self.journal.commit()
             raise
+
+    async def _through_hooks(self, scope: Scope) -> ToolEnded:
+        async def perform(arguments: str) -> ToolEnded:
+            try:
+                prepared = self.effect.prepare(arguments)
+            except CannotRun as problem:
+                return ToolEnded(scope.step, str(problem), "error")
+            self.has_run = True
+            return await prepared(scope)
+
+        request = ToolRequest(self.effect.name, _as_dict(self.arguments), self.effect.agent)
+        ended = await pass_tool_call(scope, request, perform)
+        return replace(ended, text=self.journal.redact(ended.text))
+
+
+def _as_dict(arguments: str) -> dict[str, Any]:
+    """Empty for those of a program's own tool, which need not be an object."""
+    with suppress(ValueError, TypeError, RecursionError):
+        return {**json.loads(arguments)}
+    return {}
 
 
 def _is_retry(answer: str) -> bool:

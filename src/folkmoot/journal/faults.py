@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from folkmoot.errors import HookFailed
 from folkmoot.values import plain
 
 # Stored errors name their classes by path. These have moved since format 1.
@@ -36,7 +37,7 @@ def dump_error(error: BaseException, redact: Callable[[str], str]) -> dict[str, 
         "text": redact(str(error)),
         "args": keep(plain(args)),
         "attributes": {name: keep(value) for name, value in vars(error).items() if _is_simple(value)},
-        "cause": error.__cause__ and dump_error(error.__cause__, redact),
+        "cause": None if isinstance(error, HookFailed) else error.__cause__ and dump_error(error.__cause__, redact),
     }
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from folkmoot.errors import StoreError
@@ -17,16 +19,22 @@ from folkmoot.events import (
     Event,
     Forked,
     Lent,
+    Recorded,
     Repaid,
     RunEnded,
     RunStarted,
     Said,
     ToolEnded,
     ToolStarted,
+    Withdrawn,
     parent_of,
+    step_in,
 )
 from folkmoot.journal.codec import Codec, blobs_in
-from folkmoot.messages import Image, Message
+from folkmoot.journal.past import Past
+from folkmoot.journal.rounds import rounds_in
+from folkmoot.journal.stored import load_message
+from folkmoot.messages import Message, ToolRound, carrying
 from folkmoot.result import UNFINISHED, Question, Result, Stop
 from folkmoot.store import RunInfo, Store
 from folkmoot.usage import Tokens, Usage
@@ -35,12 +43,19 @@ E = TypeVar("E", bound=Event)
 
 CONVERSATIONS = ("agent", "chat")
 
+# The labels of values that are recorded within a step.
+INPUT = "input"  # a run's task, as it passed its hooks
+BLOCKED = "blocked"  # why a hook ended a run
+PASSED = "passed"  # a reply's text, as it passed its hooks
+PAST = "past"  # in a fork, the conversation that its original was in
+
 
 class Log:
     def __init__(self, store: Store, info: RunInfo) -> None:
         self.store = store
         self.info = info
         self.events: list[Event] = []
+        self.past: Past | None = None  # what its conversation held before it
         self._codec = Codec()
         self._latest: dict[tuple[str, str], Event] = {}
         self._under: dict[str, list[Event]] = defaultdict(list, {"": self.events})
@@ -77,10 +92,20 @@ class Log:
                     self._format_2_from = min(self._format_2_from, event.seq)
         elif isinstance(event, Forked):
             self._inherited = event.seq
+        elif isinstance(event, Recorded) and step == PAST:
+            self.past = Past.load([event.value])
+        elif isinstance(event, Recorded) and step == INPUT and "task" in event.value:
+            self._complete_input(event.value)
         event.origin = self.origin(step)
         while step:
             self._under[step].append(event)
             step = parent_of(step)
+
+    def _complete_input(self, passed: dict[str, Any]) -> None:
+        """A run's first entry lacks a task that had yet to pass its hooks. Readers find it there all the same."""
+        started = self.find(RunStarted, "")
+        assert started
+        self._latest[started.kind, ""] = replace(started, input={name: passed[name] for name in ("task", "history")})
 
     @property
     def first_format(self) -> int:
@@ -100,6 +125,19 @@ class Log:
     def find(self, kind: type[E], step: str) -> E | None:
         """The latest event of this kind at `step`."""
         return cast("E | None", self._latest.get((kind.kind, step)))
+
+    def answer_at(self, step: str) -> CallEnded | None:
+        """The reply that stands for the call at `step`, as it passed any hooks. None if it must be asked for."""
+        ended = self.find(CallEnded, step)
+        if not ended or ended.error:
+            return None
+        if not ended.held:
+            return ended
+        passed = self.find(Recorded, step_in(step, PASSED))
+        if not passed:
+            return None
+        calls = ended.tool_calls if passed.value["retry"] is None else ()
+        return replace(ended, text=passed.value["text"], native=passed.value["native"], tool_calls=calls)
 
     def steps(self) -> list[str]:
         """Every step that has an entry, in the order that they began."""
@@ -160,25 +198,59 @@ class Log:
         return True
 
     def messages(self, step: str = "") -> list[Message]:
-        """The transcript. Parallel branches come in the order they were called, however they were scheduled."""
+        """The transcript, after that of any conversation that the run is in."""
+        return [*(self.past.messages if self.past and not step else ()), *self.own_messages(step)]
+
+    def own_messages(self, step: str = "") -> list[Message]:
+        """What `step` was given as history, and what was said in it, with the tool calls behind that."""
         started = self.find(RunStarted, step)
         history = (started.input or {}).get("history", ()) if started else ()
+        return [*map(load_message, history), *self.spoken(step)]
+
+    def spoken(self, step: str) -> list[Message]:
+        """What was said in `step`. Parallel branches come in the order they were called, however they were run."""
         said = sorted(self.said(step), key=lambda event: _call_order(parent_of(event.step)))
-        return [*map(message_from, history), *(event.message for event in said)]
+        if not self.has_tool_calls(step):
+            return [event.message for event in said]
+        rounds = [[*rounds_in(self.under(event.step), event.step, self.answer_at)] for event in said]
+        if said:
+            rounds[-1] += self._unfinished_rounds(parent_of(said[-1].step))
+        return [carrying(event.message, its_rounds) for event, its_rounds in zip(said, rounds, strict=True)]
+
+    def has_tool_calls(self, step: str) -> bool:
+        """Whether any reply within `step` asked for a tool."""
+        return any(isinstance(event, CallEnded) and event.tool_calls for event in self.under(step))
+
+    def _unfinished_rounds(self, run: str) -> Iterator[ToolRound]:
+        """Those of the turns of `run` that have no message, and of the members of any chat that took such a turn."""
+        turns = (parent_of(event.step) for event in self.under(run) if isinstance(event, CallStarted))
+        for turn in dict.fromkeys(one for one in turns if len(one) > len(run)):
+            outermost = turn
+            while parent_of(outermost) != run and not self.find(ToolStarted, outermost):
+                outermost = parent_of(outermost)
+            is_unfinished = not self.find(ToolStarted, outermost) and not self.find(Said, outermost)
+            for one in rounds_in(self.under(turn), turn, self.answer_at) if is_unfinished else ():
+                yield one._replace(is_unfinished=True)
 
     def pending(self, step: str = "") -> list[Question]:
         """The questions within `step` that wait for an answer."""
         asked = {event.step: event for event in self.under(step) if isinstance(event, Asked)}
         return [event.question for event in asked.values() if self._is_open(event)]
 
+    def is_withdrawn(self, asked: Asked) -> bool:
+        """Whether the run has been cancelled since it asked this."""
+        withdrawn = self.find(Withdrawn, asked.step)
+        return withdrawn is not None and withdrawn.seq > asked.seq
+
     def _is_open(self, asked: Asked) -> bool:
-        """It has no answer, and no tool around it has ended without one."""
-        if self.find(Answered, asked.step):
+        """It has no answer, it stands, and nothing around it has ended without one."""
+        if self.find(Answered, asked.step) or self.is_withdrawn(asked):
             return False
         step = asked.step
-        while step := parent_of(step):
+        while step:
+            step = parent_of(step)
             ended = self.find(ToolEnded, step)
-            if ended and ended.outcome != "unwound":
+            if (ended and ended.outcome != "unwound") or self.find(Recorded, step_in(step, BLOCKED)):
                 return False
         return True
 
@@ -191,14 +263,9 @@ class Log:
     def result(self) -> Result[Any]:
         """The run as stored, with values as plain JSON. One that has no ending reads as cancelled."""
         ended = self.ended or RunEnded("", "cancelled")
-        stop = Stop(ended.reason, ended.by)
+        stop = Stop(ended.reason, ended.by, ended.detail)
         pending = self.pending() if ended.reason in UNFINISHED else []
         return Result(ended.output, self.messages(), stop, self.usage(), self.info.id, pending, ended.agreement)
-
-
-def message_from(stored: dict[str, Any]) -> Message:
-    images = tuple(Image(**image) for image in stored.get("images", ()))
-    return Message(stored["speaker"], stored["text"], stored.get("data"), images)
 
 
 def spend(tokens: Tokens, usd: float | None, estimated: bool = False) -> Usage:
@@ -221,3 +288,6 @@ def _call_order(step: str) -> list[float]:
             return [*order, float("inf")]
         order.append(int(part))
     return order
+
+
+message_from = load_message

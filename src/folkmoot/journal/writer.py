@@ -47,7 +47,14 @@ class _Unsaved(NamedTuple):
 
 
 class Journal(Log):
-    def __init__(self, store: Store, lease: RunInfo, on_stored: Callable[[Journal], None] | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        lease: RunInfo,
+        on_stored: Callable[[Journal], None] | None = None,
+        *,
+        is_observed: bool = True,
+    ) -> None:
         super().__init__(store, lease)
         self.loop = asyncio.get_running_loop()
         self.listeners: list[tuple[str, Listener]] = []  # each hears one step and all within it, tokens too
@@ -56,7 +63,7 @@ class Journal(Log):
         self.create: Callable[[], Awaitable[RunInfo]] | None = None  # set until a lazy run is in the store
         self._on_stored = on_stored
         self._has_news = False
-        self._observers = [observe(self) for observe in observers]
+        self._observers = [observe(self) for observe in observers if is_observed]
         self._queue: list[Row] = []
         self._attached: list[Statement] = []
         self._writing = asyncio.Lock()

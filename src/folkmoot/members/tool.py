@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from folkmoot.errors import RunFailed
 from folkmoot.models.wire import ToolSpec, wire_name
 from folkmoot.run.scope import Scope
+
+NeedsApproval = bool | Callable[[dict[str, Any]], bool | Awaitable[bool]]
 
 
 class Tool(ABC):
@@ -18,14 +20,16 @@ class Tool(ABC):
         spec: What the model is told of it.
         setup: What the user wrote of it, which a replay compares. It is None for a tool of folkmoot's own.
         retry_safe: Whether it may run again after it was cut off.
-        needs_approval: Whether a person is asked first.
+        needs_approval: Whether a person is asked first, or a function of the arguments that says so.
+        timeout: The most seconds that a call may take.
         takes_context: Whether it may read the run's `deps`.
         ends_turn: Whether calling it is the last thing that an agent does in its turn.
     """
 
     setup: dict[str, Any] | None = None
     retry_safe = False
-    needs_approval = False
+    needs_approval: NeedsApproval = False
+    timeout: float | None = None
     takes_context = False
     ends_turn = False
 

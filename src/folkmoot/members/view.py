@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from folkmoot.members.labels import labelled, speakers
-from folkmoot.messages import USER, Message
-from folkmoot.models import Item
+from folkmoot.members.sendable import sendable
+from folkmoot.messages import USER, Message, ToolRound
+from folkmoot.models import Item, ToolCall
 from folkmoot.models.prompt import Prompt
 
 
 class View:
     """One model's own view of a conversation: its turns as the assistant's, and the others' as named user turns.
 
-    `View(view.prompt.parts, view.seen)` is an equal one. The parts only grow at their end, until a cut replaces them.
-
     Args:
         parts: Its items so far, with its tool calls and their results, and after any cuts and summaries.
         seen: How many of the conversation's messages they cover.
+        own_until: They also have its own turns up to this message.
     """
 
-    def __init__(self, parts: Iterable[Item] = (), seen: int = 0) -> None:
+    def __init__(self, parts: Iterable[Item] = (), seen: int = 0, own_until: int = 0) -> None:
         self.prompt = Prompt(parts=parts)
         self.seen = seen
-        self.names: Collection[str] = ()  # of all who speak in it, folded
+        self._own_until: float = own_until
 
     def catch_up(self, own_name: str, messages: Sequence[Message], task: int, names: Collection[str] | None) -> None:
         """Add the messages that it has yet to see. `names` are those in the group, folded, or None outside one."""
-        is_new = not self.prompt.parts
         if names is None:
             others = {message.speaker for message in messages} - {USER, own_name}
             names = speakers([own_name, *others]) if others else None
@@ -38,12 +38,23 @@ class View:
             message = messages[index]
             if index == task:
                 self.prompt.task = len(self.prompt.parts)
+            lacks_own_turn = index >= self._own_until
+            rounds = [one for one in message.tool_rounds if one.by == own_name] if lacks_own_turn else []
+            self._add_rounds(one for one in rounds if not one.is_unfinished)
             if message.speaker != own_name:
                 text = message.text if names is None else labelled(message.speaker, message.text, names)
                 self.prompt.add(Item("user", text, message.images))
-            elif is_new:  # from then on its own turns are in the prompt already, tool calls and all
+            elif lacks_own_turn:
                 self.prompt.add(Item("assistant", message.text))
-        self.seen = len(messages)
+            self._add_rounds(one for one in rounds if one.is_unfinished)
+        self.seen, self._own_until = len(messages), math.inf  # from now on, it adds its own turns as it takes them
+
+    def _add_rounds(self, rounds: Iterable[ToolRound]) -> None:
+        for one in rounds:
+            calls = sendable([ToolCall(use.id, use.name, use.arguments) for use in one.uses])
+            self.prompt.add(Item("assistant", one.text, tool_calls=calls, native=one.native, made_by=one.model))
+            for call, use in zip(calls, one.uses, strict=True):
+                self.prompt.add(Item("tool", use.result, use.images, call=call, is_error=use.is_error))
 
 
 @dataclass(slots=True)

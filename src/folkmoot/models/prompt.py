@@ -65,8 +65,11 @@ class Prompt:
         self._header_of: object = None
         self._header_mark = _Mark()
         self.replace_parts(parts)
+        self.was_cut = False
 
     def replace_parts(self, parts: Iterable[Item]) -> None:
+        """Start again from `parts`, as after a cut."""
+        self.was_cut = True
         self.parts: list[Item] = []
         self._merged = 0
         self._items: list[Item] = []
@@ -120,6 +123,11 @@ class Prompt:
             self._header_of = parts
             self._header_mark = _Mark(blake2b(data, digest_size=16).digest(), len(data), 1 + len(self.tools))
         return self._header_mark
+
+    @property
+    def header_digest(self) -> bytes:
+        """Stands for the instructions, tools and schema, as in `key`."""
+        return self._header.digest
 
     @property
     def has_images(self) -> bool:

@@ -19,3 +19,5 @@ SUMMARIZE = (
 SUMMARY = "(In place of earlier messages, a summary: {summary})"
 SUMMARY_HEARD = "what {agent} heard"
 SUMMARY_RESULT = "result of the tool {tool}"
+REPLY_WITHHELD = "(This reply was withheld.)"
+HOOK_RETRY = "Your reply was not accepted: {why}\nWrite it again, putting that right."

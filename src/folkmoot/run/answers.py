@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from folkmoot.errors import ConfigError, quoted, suggest
@@ -13,7 +15,8 @@ from folkmoot.events import Answered, Asked
 from folkmoot.journal.log import Log
 from folkmoot.journal.writer import Journal
 from folkmoot.messages import clip, encodable
-from folkmoot.result import Question
+from folkmoot.result import Approve, Question
+from folkmoot.values import plain
 
 _YES = ("y", "yes", "ok", "true", "approve", "approved")
 _OPENS_WITH_YES = re.compile(rf"\s*({'|'.join(_YES)})\b", re.IGNORECASE)
@@ -22,15 +25,48 @@ _CATCH_UP_SECONDS = 1  # a branch may be held up, as by a semaphore, until anoth
 
 def is_yes(answer: str) -> bool:
     """Whether `answer` approves."""
-    return answer.strip().rstrip(".!").casefold() in _YES
+    return answer.strip().rstrip(".!").casefold() in _YES or bool(changes_in(answer))
+
+
+def changes_in(answer: str) -> dict[str, Any]:
+    """The arguments that a stored answer approves a call with. Such an answer is `{"approve": {...}}`, in JSON."""
+    approval = _as_approval(answer)
+    return approval.changes if approval else {}
+
+
+def _as_approval(given: object) -> Approve | None:
+    if isinstance(given, str) and given.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
+            given = json.loads(given)
+    if isinstance(given, Mapping) and list(given) == ["approve"] and isinstance(given["approve"], Mapping):
+        return Approve(**given["approve"])
+    return given if isinstance(given, Approve) else None
+
+
+def _stored_approval(question: Question, approval: Approve) -> str:
+    if question.kind != "approval" or (approval.changes and question.arguments is None):
+        raise ConfigError(f'The question "{question.id}" has no tool call to approve with changes. Answer in words.')
+
+    def refuse(name: str, value: object) -> None:
+        raise ConfigError(f'The new value of "{name}" is a {type(value).__name__}, which has no form as JSON.')
+
+    changes = {name: plain(value, partial(refuse, name)) for name, value in sorted(approval.changes.items())}
+    return encodable(json.dumps({"approve": changes}, ensure_ascii=False)) if changes else "yes"
 
 
 def read_answer(question: Question, given: Any) -> str:
     """The answer as it is stored. An option may be given in any letter case, or by its number."""
+    approval = _as_approval(given) if question.kind == "approval" or not isinstance(given, str) else None
+    if approval:
+        return _stored_approval(question, approval)
     if isinstance(given, bool):
         given = "yes" if given else "no"
     if not isinstance(given, str):
-        raise ConfigError(f'The answer to "{question.id}" must be text, True or False, not {given!r}.')
+        raise ConfigError(
+            f'The answer to "{question.id}" must be text, True, False or Approve(...), not {given!r:.200}.'
+        )
+    if question.kind == "approval" and given.lstrip().startswith("{"):
+        raise ConfigError(f'{clip(given, 80)} is unclear. To change arguments, write {{"approve": {{"name": value}}}}.')
     if question.kind == "approval" and _OPENS_WITH_YES.match(given) and not is_yes(given):
         raise ConfigError(
             f'"{clip(given, 80)}" could approve or decline. Say only "yes", or begin with "no" and say why.'
@@ -47,12 +83,18 @@ def read_answer(question: Question, given: Any) -> str:
 
 def check_answers(journal: Log, answers: Mapping[str, Any]) -> dict[str, str]:
     """Those of `answers` that are new to the journal. One that fits no question is an error."""
-    new = {}
+    new, waiting_for = {}, set(journal.pending())
     for step, given in answers.items():
         asked, earlier = journal.find(Asked, step), journal.find(Answered, step)
         if not asked:
-            waiting = quoted(question.id for question in journal.pending()) or "nothing"
+            waiting = quoted(sorted(question.id for question in waiting_for)) or "nothing"
             raise ConfigError(f'This run has no question "{step}". It is waiting for {waiting}.')
+        if not earlier and journal.is_withdrawn(asked):
+            raise ConfigError(
+                f'The question "{step}" was withdrawn when its run was cancelled. Resume it to have it asked again.'
+            )
+        if not earlier and asked.question not in waiting_for:
+            raise ConfigError(f'The run has gone on, or ended, without an answer to "{step}".')
         answer = read_answer(asked.question, given)
         if not earlier:
             new[step] = answer
@@ -99,7 +141,9 @@ class GivenAnswers:
         self._caught_up.set()
 
     def record_the_rest(self) -> None:
-        """The run has paused short of these questions, and their answers must not be lost."""
-        for step, answer in self._held.items():
-            self._journal.add(Answered(step, answer))
+        """The run has paused short of these questions. Keep the answers that no tool or hook has yet to check."""
+        for question in self._journal.pending():
+            answer = self._held.get(question.id)
+            if answer is not None and question.kind != "message" and not changes_in(answer):
+                self._journal.add(Answered(question.id, answer))
         self._held.clear()

@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Mapping
+import weakref
+from collections.abc import Callable, Mapping
+from itertools import count
 from typing import Any
 
 from folkmoot.values import fingerprint, is_ours, label_of, plain
@@ -55,6 +57,29 @@ class Arguments:
         self.opaque.append(value)
         text = repr(value)
         return label_of(value) if _ADDRESS.search(text) else text
+
+
+class OpaqueObjects:
+    """Tells the opaque arguments of one attempt's calls apart, without keeping them alive where it need not."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[Callable[[], object], int]] = {}  # by id, which a later object may be given too
+        self._numbers = count()
+        self._hints: dict[tuple[int, ...], str] = {}
+
+    def identify(self, arguments: Arguments) -> tuple[tuple[int, ...], str]:
+        """A number for each object, and their hint as it was when they were first passed, before it could drift."""
+        numbers = tuple(map(self._number, arguments.opaque))
+        if numbers not in self._hints:
+            self._hints[numbers] = arguments.hint()
+        return numbers, self._hints[numbers]
+
+    def _number(self, value: object) -> int:
+        seen = self._seen.get(id(value))
+        if not seen or seen[0]() is not value:
+            reference = weakref.ref(value) if type(value).__weakrefoffset__ else lambda: value
+            seen = self._seen[id(value)] = reference, next(self._numbers)
+        return seen[1]
 
 
 def _attributes(value: object) -> tuple[dict[str, Any], bool]:

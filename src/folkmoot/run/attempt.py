@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from folkmoot.budget import as_list, keyed_over, own_limits
-from folkmoot.errors import BudgetExceeded, ConfigError, ReplayMismatch, RunLocked, StoreError
+from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, ReplayMismatch, RunLocked, StoreError
 from folkmoot.events import FORMAT, Caught, Forked, RunStarted
 from folkmoot.journal.faults import causes
+from folkmoot.journal.log import Log
 from folkmoot.journal.writer import Journal
 from folkmoot.models.checks import check_model
 from folkmoot.result import UNFINISHED, Result
 from folkmoot.run import lease
+from folkmoot.run.conversations import ConversationTurn, door
 from folkmoot.run.job import Job
 from folkmoot.run.options import Options, new_run_id
 from folkmoot.run.perform import Alarm, Cancelled, perform
 from folkmoot.run.scope import Scope
+from folkmoot.run.screening import WITHHELD, is_same_call, is_screened, stored_fingerprint
 from folkmoot.run.state import Run
 from folkmoot.store import memory_store, open_store
 from folkmoot.usage import Usage
@@ -36,8 +39,10 @@ async def run_alone(job: Job, options: Options) -> Result[Any]:
         if options.answers and not (options.run_id and await store.find(options.run_id)):
             raise ConfigError("answers= needs the store and run_id of the run that is waiting for them.")
         run_id = options.run_id or new_run_id()
-        line = run_id, job.label or job.name, job.title, options.attempt, options.tags()
-        info = lease.provisional(*line) if options.lazy else await lease.acquire(store, *line)
+        title = "" if is_screened(job) else job.title
+        line = run_id, job.label or job.name, title, options.attempt, options.tags()
+        async with door(options.conversation_id) if options.conversation_id else nullcontext():
+            info = lease.provisional(*line) if options.lazy else await lease.acquire(store, *line)
         journal = Journal(store, info, options.on_stored)
         if options.lazy:
             journal.create = partial(lease.confirm, store, info)
@@ -49,17 +54,45 @@ class _Attempt:
         self.job, self.options, self.journal = job, options, journal
         self.is_first = journal.info.fence == 1
         self.alarm = Alarm()
+        conversation_id = journal.info.tags.conversation_id
+        self.turn = None if conversation_id is None else ConversationTurn(journal, conversation_id)
 
     async def make(self) -> Result[Any]:
         status_before = "failed"
+        renewal = asyncio.create_task(self._keep_lease())
         try:
             if not self.is_first:
                 await self.journal.refresh()
             status_before = self._stored_status()
+            await self._enter_conversation()
             return await self._perform()
         finally:
+            renewal.cancel()
             with suppress(StoreError):  # the lease then simply runs out
                 await self._release(self._stored_status() if self.journal.has_written else status_before)
+
+    async def _enter_conversation(self) -> None:
+        journal, asked_for = self.journal, self.options.conversation_id
+        if asked_for is not None and asked_for != journal.info.tags.conversation_id:
+            raise ConfigError(
+                f'The run "{journal.info.id}" is not part of the conversation "{asked_for}". Use a new run id.'
+            )
+        if not self.turn:
+            return
+        await self.turn.take(self._carry_on, self.alarm.raise_if_rung)
+        if journal.past and journal.past.messages and (self.job.input or {}).get("history"):
+            raise ConfigError(f'The conversation "{self.turn.id}" already has messages, so it takes no history.')
+        inherited = self.turn.before.tags.labels if self.turn.before else {}
+        labels = {**inherited, **(self.options.labels or {})}
+        self.options = replace(self.options, labels=labels, on_change=self.options.on_change or "continue")
+
+    async def _carry_on(self, crashed: Log) -> None:
+        """Finish the conversation's last run, under its own budget. Its journal says how that went."""
+        assert self.job.as_stored
+        run_id, own = crashed.info.id, self.options
+        options = Options(store=crashed.store, run_id=run_id, deps=own.deps, on_change=own.on_change, ask=own.ask)
+        with suppress(FolkmootError):
+            await run_alone(self.job.as_stored(run_id, crashed.find(RunStarted, "")), options)
 
     def _stored_status(self) -> str:
         journal = self.journal
@@ -71,15 +104,16 @@ class _Attempt:
         """This attempt's first entry. What it isn't given again, it keeps from the attempt before."""
         job, options = self.job, self.options
         fingerprint = job.fingerprint_in(self.journal.first_format)
-        started = RunStarted("", job.name, job.of, fingerprint, edges=job.edges, format=FORMAT)
-        earlier = earlier or started
-        if (earlier.name, earlier.fingerprint) != (job.name, fingerprint):
+        if earlier and not is_same_call(self.journal, earlier, job, fingerprint):
             raise ReplayMismatch(
                 f'The run "{self.journal.info.id}" was started by "{earlier.name}" with other input. '
                 "Give the same task to resume it, or use a new run id."
             )
+        fingerprint = stored_fingerprint(earlier, job, fingerprint)
+        started = RunStarted("", job.name, job.of, fingerprint, edges=job.edges, format=FORMAT)
+        earlier = earlier or started
         started.budget = (earlier.budget or {}) | own_limits(options.budget) or None
-        started.input = job.input or earlier.input
+        started.input = earlier.input if fingerprint == WITHHELD else job.input or earlier.input
         started.source = options.source or earlier.source
         started.has_deps = options.deps is not None or earlier.has_deps
         return started
@@ -89,7 +123,6 @@ class _Attempt:
         started_before, ended_before, known = journal.find(RunStarted, ""), journal.ended, len(journal.events)
         started, run = self._opening(started_before), Run(journal, self.options)
         await self._update_tags()
-        renewal = asyncio.create_task(self._keep_lease())
         failure: BaseException | None = None
         try:
             async with run.cleanup:
@@ -98,7 +131,6 @@ class _Attempt:
             failure = error
             raise
         finally:
-            renewal.cancel()
             escaped = set(causes(failure))
             for step in [step for step, error in run.caught.items() if error in escaped]:
                 journal.add(Caught(step, ""))  # it was not handled after all, so a resume tries it again
@@ -147,7 +179,10 @@ class _Attempt:
             return
         in_memory = store is memory_store()
         never_began = self.is_first and not self.journal.has_written
-        is_of_no_more_use = in_memory and self.options.run_id is None and status not in UNFINISHED
+        can_be_named = self.options.run_id is not None or self.turn is not None
+        is_of_no_more_use = in_memory and not can_be_named and status not in UNFINISHED
+        if self.turn:
+            await (self.turn.give_up() if never_began else self.turn.leave(self.job.added))
         if never_began or is_of_no_more_use:
             await store.delete(info)
             return

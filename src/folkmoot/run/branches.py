@@ -26,7 +26,7 @@ from typing import Any
 
 from folkmoot.events import RunStarted, parent_of
 from folkmoot.journal.log import Log
-from folkmoot.run.arguments import Arguments
+from folkmoot.run.arguments import Arguments, OpaqueObjects
 from folkmoot.values import fingerprint
 
 PATIENCE_SECONDS = 5  # how much slower than before a branch may be, while another waits for it
@@ -35,6 +35,7 @@ _POLL_SECONDS = 0.005
 _KEYED = re.compile(r"(.*k[0-9a-f]{16})-([0-9a-f]{6})-\d+(?:h([0-9a-f]{6})(x?))?(\..*)?")
 _NOTHING_BEFORE = fingerprint("")[:6]
 
+Fits = Callable[[str], bool]  # whether the record at a step could be a call's, where its key doesn't say
 Caller = asyncio.Task[Any] | threading.Thread | None
 
 
@@ -49,15 +50,16 @@ class Ambiguous(Exception):
 class Call:
     """A call from a branch. `key` is its parent's path and `k<call>`, and `step` its id once it has one."""
 
-    def __init__(self, key: str, caller: Caller, arguments: Arguments | None = None) -> None:
-        self.key, self.caller = key, caller
+    def __init__(self, key: str, caller: Caller, arguments: Arguments | None = None, fits: Fits | None = None) -> None:
+        self.key, self.caller, self.fits = key, caller, fits
         self.before = previous.get()
         previous.set(self)
         self.step = ""
         self.has_moved_on = False  # whether its task has made its next call
         self.could_be_an_item = not (arguments and arguments.are_empty)
-        self.hint = arguments.hint() if arguments and arguments.opaque else ""
-        self.objects = tuple(map(id, arguments.opaque)) if arguments else ()
+        self.objects: tuple[int, ...] = ()  # a number for each of its opaque arguments
+        self.hint = ""
+        self.twins: list[_Record] = []  # records that it, or a call before it, may have swapped with another branch
         # The calls after which its task, and the tasks above that, were created.
         self.forked_from: tuple[Call, ...] = self.before.forked_from if self.before else ()
         if self.before and self.before.caller is not caller:
@@ -92,6 +94,7 @@ class Branches:
         self._taken = set(log.steps())
         self._counts: Counter[str] = Counter()
         self._first_objects: dict[tuple[str, str, str], tuple[int, ...]] = {}
+        self._objects = OpaqueObjects()
         self._drifted: set[tuple[int, ...]] = set()
         self._last_claim = 0.0
         self._lock = threading.Lock()  # a branch may be a thread
@@ -117,15 +120,21 @@ class Branches:
         started = self._log.find(RunStarted, step)
         return started is not None and key.endswith(fingerprint(started.name, started.fingerprint))
 
+    def has_records(self, key: str) -> bool:
+        """Whether the journal held any call with this key when the attempt began."""
+        return key in self._alike
+
     def claim_now(self, call: Call) -> str:
         """For a call whose task is unknown: its own record, or any of that call, or a new id."""
         with self._lock:
             records = self._own(call) or self._others(call)
             return self._take(call, records[0] if records else None)
 
-    def line_up(self, call: Call) -> None:
+    def line_up(self, call: Call, arguments: Arguments | None) -> None:
         """Give the call its id as it is made, if nothing is in the way."""
         with self._lock, suppress(Ambiguous):  # `claim` meets it again
+            if arguments and arguments.opaque:
+                call.objects, call.hint = self._objects.identify(arguments)
             self._try(_first_in_line(call))
 
     async def claim(self, call: Call, is_over: Callable[[], bool]) -> str | None:
@@ -154,14 +163,16 @@ class Branches:
         self._move_on(call)
         others = self._others(call)
         free = next((one for one in others if one.hint == call.hint and _is_free(one, call)), None)
-        in_the_way = [] if free else others or self._left_behind(call) or self._unconfirmed(call)
+        in_the_way = (
+            [] if free else others or self._left_behind(call) or self._after_swaps(call) or self._unconfirmed(call)
+        )
         if not in_the_way:
             self._take(call, free)
         return in_the_way
 
     def _decide_without_them(self, call: Call) -> str:
         """The tasks that it waited for have not come."""
-        own, others, left = self._own(call), self._others(call), self._left_behind(call)
+        own, others, left = self._own(call), self._others(call), self._left_behind(call) or self._after_swaps(call)
         hints = {record.hint for record in self._alike.get(call.key, ()) if record.after == call.after}
         if own and len(hints) == 1:  # only one object made this call, so it is this one, and its attributes drifted
             self._drifted.add(call.objects)
@@ -191,20 +202,31 @@ class Branches:
         return self._first_objects.setdefault((call.key, call.after, call.hint), call.objects) != call.objects
 
     def _own(self, call: Call) -> list[_Record]:
-        return self._unclaimed.get(call.key, {}).get(call.after, [])
+        return _fitting(call, self._unclaimed.get(call.key, {}).get(call.after, []))
 
     def _others(self, call: Call) -> list[_Record]:
-        return [record for records in self._unclaimed.get(call.key, {}).values() for record in records]
+        return _fitting(call, [one for records in self._unclaimed.get(call.key, {}).values() for one in records])
 
     def _left_behind(self, call: Call) -> list[_Record]:
         """What its branch did next before, and nobody has done yet. Until someone has, the input may have changed."""
         is_same_task = call.before and call.before.caller is call.caller
         return self._next_after(call.before.step) if call.before and is_same_task else []
 
+    def _after_swaps(self, call: Call) -> list[_Record]:
+        """What followed the twins of records that its branch took, and nobody has done yet. It may be this branch's."""
+        unclaimed, pending = [], list(call.before.twins) if call.before else []
+        while pending:
+            step = pending.pop().step
+            unclaimed += self._next_after(step)
+            pending += [record for record in self._followers.get(step, ()) if record.claimed_by]
+        if call.before and not unclaimed:
+            call.before.twins = []  # so that later calls need not look again
+        return unclaimed
+
     def _unconfirmed(self, call: Call) -> list[_Record]:
         """What followed this same call in the record of another task, which may have taken ours by mistake."""
         twins = (record for record in self._alike.get(call.key, ()) if record.after == call.after)
-        return [record for twin in twins for record in self._next_after(twin.step)]
+        return [record for twin in _fitting(call, list(twins)) for record in self._next_after(twin.step)]
 
     def _next_after(self, step: str) -> list[_Record]:
         """The unclaimed records that began once `step` had ended. If it has run again since, there are none."""
@@ -223,7 +245,10 @@ class Branches:
 
     def _take(self, call: Call, record: _Record | None) -> str:
         self._move_on(call)
+        call.twins = call.before.twins if call.before else []
         if record:
+            twins = [one for one in self._alike[call.key] if one.after == record.after and one is not record]
+            call.twins = call.twins + _fitting(call, [one for one in twins if one.hint == record.hint])
             self._unclaimed[call.key][record.after].remove(record)
             record.claimed_by, call.step, self._last_claim = call, record.step, time.monotonic()
         else:
@@ -257,6 +282,10 @@ _ANOTHER_WAY = (
 
 def _digest(step: str) -> str:
     return fingerprint(step)[:6]
+
+
+def _fitting(call: Call, records: list[_Record]) -> list[_Record]:
+    return [record for record in records if call.fits(record.step)] if call.fits else records
 
 
 def _first_in_line(call: Call) -> Call:

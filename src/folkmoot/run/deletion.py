@@ -7,9 +7,10 @@ from typing import Any
 
 from folkmoot.errors import ConfigError, RunLocked
 from folkmoot.run import lease
+from folkmoot.run.conversations import forget_parts
 from folkmoot.run.labels import check_labels
 from folkmoot.run.manage import on_store
-from folkmoot.run.options import check_run_id
+from folkmoot.run.options import check_conversation_id, check_run_id
 from folkmoot.store import RunFilter, RunInfo, Store, StoreSpec
 from folkmoot.store.base import removal
 from folkmoot.store.runs import COLUMNS
@@ -47,9 +48,8 @@ def deletion_filter(run_id: str | None, conversation_id: str | None, labels: Map
         raise ConfigError("Say what to delete: a run's id, a conversation's id or labels. To delete by age, use prune.")
     if run_id is not None:
         check_run_id(run_id)
-    is_an_id = isinstance(conversation_id, str) and conversation_id.strip() and conversation_id.isprintable()
-    if conversation_id is not None and not is_an_id:
-        raise ConfigError(f"A conversation's id is printable text, not {conversation_id!r:.80}.")
+    if conversation_id is not None:
+        check_conversation_id(conversation_id)
     return RunFilter(run_id=run_id, conversation_id=conversation_id, labels=labels or {})
 
 
@@ -59,7 +59,12 @@ async def delete_runs(store: Store, where: RunFilter) -> int:
 
     def script() -> Script[list[Any]]:
         nonlocal count
-        runs = yield from _with_their_forks(store, where)
+        named = yield from _runs_where(store, *where.as_sql())
+        followers: list[RunInfo] = []  # their forks have copies of the conversation so far
+        for conversation_id in {run.tags.conversation_id for run in named} - {None}:
+            for run_id in (yield from forget_parts(store, str(conversation_id), {run.id for run in named})):
+                followers += yield from _runs_where(store, "id = ?", [run_id])
+        runs = named + (yield from _forks_of(store, named + followers))
         for run in runs:
             if lease.is_live(run):
                 raise RunLocked(f'The run "{run.id}" is running, so nothing was deleted. Cancel it, then try again.')
@@ -75,21 +80,22 @@ async def delete_runs(store: Store, where: RunFilter) -> int:
     return count
 
 
-def _with_their_forks(store: Store, where: RunFilter) -> Script[list[RunInfo]]:
-    """The runs that match, their forks, the forks of those and so on, each locked until the commit."""
+def _runs_where(store: Store, test: str, params: list[Any]) -> Script[list[RunInfo]]:
+    """Each is locked until the commit."""
+    rows = yield Sql(f"SELECT {COLUMNS} FROM runs WHERE {test} ORDER BY key{store.row_lock}", [params])
+    return [RunInfo.from_row(row) for row in rows]
 
-    def runs_where(test: str, params: list[Any]) -> Script[list[RunInfo]]:
-        rows = yield Sql(f"SELECT {COLUMNS} FROM runs WHERE {test} ORDER BY key{store.row_lock}", [params])
-        return [RunInfo.from_row(row) for row in rows]
 
-    found = {run.id: run for run in (yield from runs_where(*where.as_sql()))}
+def _forks_of(store: Store, runs: list[RunInfo]) -> Script[list[RunInfo]]:
+    """Their forks, the forks of those and so on."""
+    found = {run.id: run for run in runs}
     parents = list(found)
     while parents:
         some, parents = parents[:_IDS_PER_QUERY], parents[_IDS_PER_QUERY:]
-        for fork in (yield from runs_where(f"forked_from IN ({marks(some)})", some)):
+        for fork in (yield from _runs_where(store, f"forked_from IN ({marks(some)})", some)):
             # One that is older than its parent came from an earlier run of that id, since pruned.
             is_its_fork = fork.key > found[fork.tags.forked_from or ""].key
             if is_its_fork and fork.id not in found:
                 found[fork.id] = fork
                 parents.append(fork.id)
-    return list(found.values())
+    return list(found.values())[len(runs) :]

@@ -7,7 +7,7 @@ from collections import Counter
 
 from folkmoot.errors import ConfigError, require_count
 from folkmoot.events import Answered, Recorded, RunEnded, RunStarted, ToolEnded, ToolStarted
-from folkmoot.journal.log import Log
+from folkmoot.journal.log import INPUT, Log
 
 _MOST_NAMED = 10
 
@@ -24,7 +24,8 @@ def entries_to_copy(log: Log, at: int | None, before: str | None) -> int:
     turns = [said for said in log.said() if said.turn]
     if at > len(turns):
         raise ConfigError(f'The run "{log.info.id}" has {len(turns)} turns, so fork it at 0 to {len(turns)}.')
-    return turns[at - 1].seq if at else 1
+    passed_hooks = log.find(Recorded, INPUT)  # without which a fork would have no task
+    return turns[at - 1].seq if at else passed_hooks.seq if passed_hooks else 1
 
 
 def repeated_effects(log: Log, kept: int) -> str:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from folkmoot.events import RunStarted
+from folkmoot.journal.past import Past
 from folkmoot.models import Model
 from folkmoot.result import Result
 from folkmoot.run.arguments import Arguments
+from folkmoot.run.hooks import Hooks
 from folkmoot.run.scope import Scope
 from folkmoot.values import plain
 
@@ -32,6 +35,10 @@ class Job:
         output: Turns the result's output into the JSON that is stored.
         label: Stands for its name in listings.
         arguments: A step's, from which its fingerprint came.
+        task: Its text, if `on_input` hooks have yet to see it.
+        hooks: Its own.
+        added: What it adds to a conversation beside its messages. Its body fills this in.
+        as_stored: Gives the job of another run of the same team. Only one that can hold a conversation has it.
     """
 
     name: str
@@ -46,6 +53,10 @@ class Job:
     output: Callable[[Any], Any] = plain
     label: str = ""
     arguments: Arguments | None = None
+    task: str | None = None
+    hooks: Sequence[Hooks] = ()
+    added: Past = field(default_factory=Past)
+    as_stored: Callable[[str, RunStarted | None], Job] | None = None
 
     def fingerprint_in(self, format: int) -> str:
         """Its fingerprint, by the rule of the format in which the run began."""

@@ -11,15 +11,17 @@ from typing import Any, TypeVar
 
 from folkmoot import loops
 from folkmoot.errors import ConfigError, StoreError, suggest
-from folkmoot.events import Event, Forked, Notice, RunStarted
+from folkmoot.events import Event, Forked, Notice, Recorded, RunEnded, RunStarted, Withdrawn
 from folkmoot.journal.codec import Codec, blobs_in
-from folkmoot.journal.log import Log
-from folkmoot.messages import printable
+from folkmoot.journal.log import PAST, Log
+from folkmoot.journal.writer import Journal
+from folkmoot.messages import Message, printable
 from folkmoot.result import UNFINISHED, Result
 from folkmoot.run import lease
+from folkmoot.run.conversations import prune_conversation, read_conversation, read_with_past
 from folkmoot.run.forks import entries_to_copy, repeated_effects
-from folkmoot.run.options import check_run_id, new_run_id
-from folkmoot.store import RunInfo, Store, StoreSpec, accounts, bills, open_store
+from folkmoot.run.options import check_conversation_id, check_run_id, new_run_id
+from folkmoot.store import RunInfo, Store, StoreSpec, bills, open_store, owners
 from folkmoot.usage import Usage
 
 T = TypeVar("T")
@@ -35,9 +37,8 @@ async def find_run(store: Store, run_id: str) -> RunInfo:
 
 
 async def read_run(store: Store, run_id: str) -> Log:
-    log = Log(store, await find_run(store, run_id))
-    await log.refresh()
-    return log
+    """A stored run's journal."""
+    return await read_with_past(store, await find_run(store, run_id))
 
 
 def recounted(info: RunInfo, log: Log) -> RunInfo:
@@ -79,9 +80,13 @@ async def fork_run(
         text = f'The fork "{new_id}" may run these again, which "{run_id}" has already run: {effects}.'
         own.insert(0, Notice("", "fork-repeats", text))
         logging.getLogger("folkmoot").warning("%s", printable(text))
+    if log.past:
+        own.insert(0, Recorded(PAST, "conversation", "", log.past.dump()))
     for event in own:
         event.at, event.seq = time.time(), len(rows) + 1
-        rows.append(Codec().encode(event))
+        codec = Codec()
+        rows.append(codec.encode(event))
+        blobs |= codec.blobs
     await store.append(copy, rows, blobs)
     await store.update(copy, "ready", Usage(), 0)
     return new_id
@@ -98,21 +103,51 @@ async def prune_runs(store: Store, older_than: timedelta, *, unfinished: bool = 
         raise ConfigError(f"older_than can't be negative, as {older_than} is.")
     cutoff = time.time() - older_than.total_seconds()
     kept = () if unfinished else (*UNFINISHED, "running", "ready")
+
+    def is_idle(run: RunInfo) -> bool:
+        return run.updated <= cutoff and run.status not in kept and not lease.is_live(run)
+
     pruned: list[str] = []
+    conversations: set[str] = set()
     page = await store.runs(limit=500)
     while page:
-        old = [run for run in page if run.updated <= cutoff and run.status not in kept and not lease.is_live(run)]
-        pruned += [run.id for run in old if await store.delete(run)]
+        for run in filter(is_idle, page):
+            conversation_id = run.tags.conversation_id
+            if conversation_id is None:
+                pruned += [run.id] if await store.delete(run) else []
+            elif conversation_id not in conversations:
+                conversations.add(conversation_id)
+                pruned += await prune_conversation(store, conversation_id, is_idle)
         page = await store.runs(before=page[-1].key, limit=500)
-    if await store.is_migrated():
-        await accounts.forget_periods(store, cutoff)
     return pruned
 
 
 async def cancel_run(store: Store, run_id: str) -> bool:
-    if running := (await find_run(store, run_id)).status == "running":
+    """`cancel`, on an open store."""
+    run = await find_run(store, run_id)
+    if run.status == "waiting" and not await _withdraw_questions(store, run):
+        return await cancel_run(store, run_id)  # someone has just resumed it
+    if run.status == "running":
         await store.ask_to_cancel(run_id)
-    return running
+    return run.status == "running"
+
+
+async def _withdraw_questions(store: Store, run: RunInfo) -> bool:
+    held = await store.claim(run, owners.this_process(0), lease.expiry())
+    if not held:
+        return False
+    journal, status = Journal(store, held, is_observed=False), run.status
+    try:
+        await journal.refresh()
+        for question in journal.pending():
+            journal.add(Withdrawn(question.id))
+        ended = journal.ended or RunEnded("", "cancelled")
+        journal.add(replace(ended, reason="cancelled", error="It was cancelled while it waited for a person."))
+        await journal.save()
+        status = "cancelled"
+    finally:
+        await store.update(held, status, journal.usage(), 0)
+    return True
 
 
 def on_store(spec: StoreSpec, operation: Callable[[Store], Awaitable[T]]) -> T:
@@ -126,6 +161,17 @@ def on_store(spec: StoreSpec, operation: Callable[[Store], Awaitable[T]]) -> T:
 def load(run_id: str, *, store: StoreSpec = None) -> Result[Any]:
     """A stored run's result so far, with its values as plain JSON. It needs none of the run's code."""
     return on_store(store, lambda opened: read_run(opened, run_id)).result()
+
+
+def conversation(conversation_id: str, *, store: StoreSpec = None) -> list[Message]:
+    """A conversation's messages, with their data as plain JSON. It needs none of the team's code.
+
+    Args:
+        conversation_id: As it was given to `run`. One that has had no message gives an empty list.
+        store: A SQLite file or a `postgresql://` URL.
+    """
+    check_conversation_id(conversation_id)
+    return on_store(store, lambda opened: read_conversation(opened, conversation_id)).messages
 
 
 def fork(
@@ -144,7 +190,10 @@ def fork(
 
 
 def cancel(run_id: str, *, store: StoreSpec = None) -> bool:
-    """Ask whichever process is running this to stop, within about a second. Return whether it was running."""
+    """Stop a run, and return whether it was running. It can be resumed.
+
+    Whichever process is running it stops within about a second. If it waits for a person, its questions are withdrawn.
+    """
     return on_store(store, lambda opened: cancel_run(opened, run_id))
 
 

@@ -14,10 +14,12 @@ from typing import Any, Literal, TypedDict, get_args
 from folkmoot.budget import Budgets, check_budget, keyed_over
 from folkmoot.errors import ConfigError, suggest
 from folkmoot.journal.writer import Journal, Listener
-from folkmoot.messages import Message
-from folkmoot.result import Question
+from folkmoot.messages import Message, encodable
+from folkmoot.result import Answer, Question
 from folkmoot.run.labels import check_labels
 from folkmoot.store import StoreSpec, Tags
+
+MAX_CONVERSATION_ID = 500  # characters
 
 OnChange = Literal["stop", "continue"]
 Asker = Callable[[Question], Awaitable[str | None]]
@@ -29,7 +31,7 @@ class ResumeOptions(TypedDict, total=False):
     budget: Budgets
     store: StoreSpec
     deps: Any
-    answers: Mapping[str, str | bool] | None
+    answers: Mapping[str, Answer] | None
     on_change: OnChange | None
     labels: Mapping[str, str] | None
 
@@ -39,6 +41,7 @@ class RunOptions(ResumeOptions, total=False):
 
     run_id: str | None
     history: Sequence[Message] | None
+    conversation_id: str | None
 
 
 @dataclass(slots=True)
@@ -49,10 +52,11 @@ class Options:
     store: StoreSpec = None
     run_id: str | None = None
     deps: Any = None
-    answers: Mapping[str, str | bool] | None = None
+    answers: Mapping[str, Answer] | None = None
     _: KW_ONLY
     on_change: OnChange | None = None  # None is "stop", or for a nested run whatever holds around it
     labels: Mapping[str, str] | None = None
+    conversation_id: str | None = None
 
     listener: Listener | None = None  # called with every event; replies are streamed when there is one
     on_stored: Callable[[Journal], None] | None = None  # called once this attempt has stored something new
@@ -66,7 +70,13 @@ class Options:
     def tags(self) -> Tags:
         """What a new run is filed under."""
         budgets = keyed_over((), self.budget)
-        return Tags(labels=dict(self.labels or {}), budgets=budgets, caller=self.caller, batch_id=self.batch_id)
+        return Tags(
+            labels=dict(self.labels or {}),
+            conversation_id=self.conversation_id,
+            budgets=budgets,
+            caller=self.caller,
+            batch_id=self.batch_id,
+        )
 
     def check(self) -> None:
         """Refuse a value that no run could use."""
@@ -74,6 +84,8 @@ class Options:
         check_labels(self.labels)
         if self.run_id is not None:
             check_run_id(self.run_id)
+        if self.conversation_id is not None:
+            check_conversation_id(self.conversation_id)
         if self.on_change is not None:
             check_on_change(self.on_change)
 
@@ -87,6 +99,14 @@ def check_run_id(run_id: object) -> None:
     """Refuse what can't name a run."""
     if not (isinstance(run_id, str) and run_id.strip() and run_id.isprintable() and len(run_id) <= 200):
         raise ConfigError(f"A run id is 1 to 200 printable characters, not {run_id!r}.")
+
+
+def check_conversation_id(id: object) -> None:
+    """Refuse what can't name a conversation in every store."""
+    if not (isinstance(id, str) and 0 < len(id) <= MAX_CONVERSATION_ID and "\0" not in id and encodable(id) == id):
+        raise ConfigError(
+            f"A conversation id is text of 1 to {MAX_CONVERSATION_ID} characters, without NUL, not {id!r:.80}."
+        )
 
 
 def check_on_change(on_change: object) -> None:

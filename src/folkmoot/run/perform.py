@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from folkmoot.budget import Account, Budget, keyed
-from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, InputNeeded, RunFailed
+from folkmoot.errors import Blocked, BudgetExceeded, ConfigError, FolkmootError, InputNeeded, RunFailed
 from folkmoot.events import Caught, RunEnded, RunStarted
 from folkmoot.journal.faults import describe
 from folkmoot.journal.log import CONVERSATIONS
@@ -41,6 +41,11 @@ class Alarm:
         self.reason = reason
         with suppress(RuntimeError):  # it was ending anyway
             self.timeout.reschedule(0)
+
+    def raise_if_rung(self) -> None:
+        """For a job that has yet to begin."""
+        if self.reason:
+            raise self.reason
 
 
 async def perform(job: Job, options: Options, scope: Scope, started: RunStarted, alarm: Alarm) -> Result[Any]:
@@ -160,6 +165,8 @@ class _Performance:
         still_waits = error is self.scope.run.refusal and self.journal.pending(self.scope.step)
         if isinstance(error, InputNeeded) or still_waits:
             return Stop("waiting")
+        if isinstance(error, Blocked) and self.scope.hooks:  # on its way to the run that it ends
+            return Stop("blocked", detail=str(error))
         was_cancelled = isinstance(error, asyncio.CancelledError | KeyboardInterrupt | Cancelled)
         return Stop("cancelled" if was_cancelled else "failed")
 
@@ -178,7 +185,7 @@ class _Performance:
         result = self.result
         if failure and self.ended_before and self.had_finished and self.job.of == "step":
             return replace(self.ended_before)  # losing its result would repeat its effects
-        ended = RunEnded(self.scope.step, result.stop.reason, result.stop.by)
+        ended = RunEnded(self.scope.step, result.stop.reason, result.stop.by, detail=result.stop.detail)
         ended.agreement = result.agreement and result.agreement.stored()
         if failure:
             ended.output = plain(result.output)

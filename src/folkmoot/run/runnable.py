@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar, Unpack
 from folkmoot import loops
 from folkmoot.errors import ConfigError, suggest
 from folkmoot.events import Event, Finished, RunStarted
-from folkmoot.journal.log import message_from
+from folkmoot.journal.stored import load_message
 from folkmoot.messages import Message
 from folkmoot.result import Result
 from folkmoot.run.job import Job
@@ -45,6 +45,7 @@ class Runnable(ABC, Generic[In, Out]):
             store: Where the journal goes: a SQLite file or a `postgresql://` URL. By default, in memory.
             run_id: The run's name in the store. Given an earlier run's, it carries on where that one stopped.
             deps: Any object, for tools and steps to read from their `Context`. It is never stored.
+            conversation_id: Makes the task the next message of that conversation in the store.
             history: Earlier messages to continue from.
             answers: Each pending question's id, with its answer.
             on_change: What to do if instructions, tools, output types, models or members differ from those that were
@@ -92,9 +93,10 @@ class Runnable(ABC, Generic[In, Out]):
         async with open_store(options.store, create=False) as store:
             started = (await read_run(store, run_id)).find(RunStarted, "")
             options = replace(options, run_id=run_id, on_change=options.on_change or "continue")
-            return await launch(self._job_as_stored(run_id, started), options)
+            return await launch(self.job_as_stored(run_id, started), options)
 
-    def _job_as_stored(self, run_id: str, started: RunStarted | None) -> Job:
+    def job_as_stored(self, run_id: str, started: RunStarted | None) -> Job:
+        """The work that the run `run_id` was given, as this would do it today."""
         if not started:
             raise ConfigError(f'The run "{run_id}" stopped before its task was stored. Call "run" with that task.')
         given = started.input or {}
@@ -106,9 +108,9 @@ class Runnable(ABC, Generic[In, Out]):
             return self.job(given["state"])
         if "task" not in given:
             raise ConfigError(f'The run "{run_id}" has no stored task. Call "run" with its arguments and that run_id.')
-        asked = message_from(given["task"])
+        asked = load_message(given["task"])
         task: Any = [asked.text, *asked.images]
-        return self.job(task, [message_from(message) for message in given["history"]])
+        return self.job(task, [load_message(message) for message in given["history"]])
 
 
 def _options(

@@ -16,15 +16,17 @@ from typing import Any, TypeVar
 
 from folkmoot import loops
 from folkmoot.budget import Account
-from folkmoot.errors import BudgetExceeded, ConfigError, InputNeeded, ReplayMismatch, RunFailed, StoreError
-from folkmoot.events import Caught, Notice, Recorded, RunStarted, Said, within
+from folkmoot.errors import Blocked, BudgetExceeded, ConfigError, InputNeeded, ReplayMismatch, RunFailed, StoreError
+from folkmoot.events import Caught, Notice, Recorded, RunStarted, Said, step_in, within
 from folkmoot.journal import tracing
 from folkmoot.journal.faults import dump_error, rebuild_error
+from folkmoot.journal.log import BLOCKED
 from folkmoot.messages import Message
 from folkmoot.run import threads
 from folkmoot.run.arguments import Arguments
-from folkmoot.run.branches import Ambiguous, Call, Caller, previous
+from folkmoot.run.branches import Ambiguous, Call, Caller, Fits, previous
 from folkmoot.run.context import Context, is_context
+from folkmoot.run.hooks import ActiveHook
 from folkmoot.run.state import Run
 from folkmoot.values import fingerprint as fingerprint_of, plain
 
@@ -52,6 +54,7 @@ class Scope:
         self.accounts: tuple[Account, ...] = parent.accounts if parent else ()
         self.deps: Any = parent.deps if parent else None
         self.depth_left: int | None = parent.depth_left if parent else None
+        self.hooks: tuple[ActiveHook, ...] = parent.hooks if parent else ()
         self.has_branched = False  # whether other tasks than its owner have run its calls
         self._fingerprint = fingerprint
         self._caller = _caller()
@@ -66,7 +69,7 @@ class Scope:
 
     def at(self, label: str | int) -> str:
         """The id of the step `label` within this one."""
-        return f"{self.step}.{label}" if self.step else str(label)
+        return step_in(self.step, label)
 
     def labelled(self, label: str | int) -> Scope:
         """A child whose id the caller knows to be stable, such as a chat's third turn."""
@@ -81,7 +84,9 @@ class Scope:
         """The scope of `next_step`."""
         return Scope(self.run, self.next_step(name, fingerprint), self, fingerprint)
 
-    def _place(self, name: str, fingerprint: str, arguments: Arguments | None = None) -> str | Call:
+    def _place(
+        self, name: str, fingerprint: str, arguments: Arguments | None = None, fits: Fits | None = None
+    ) -> str | Call:
         """The id of the owner's next call, or a branch's call, which has yet to find its own."""
         if self._closed:
             raise _outlived(name)
@@ -91,20 +96,32 @@ class Scope:
         if caller is self._owner:
             self._position += 1
             return self.at(self._position - 1)
-        return Call(self.at(f"k{fingerprint_of(name, fingerprint)}"), caller, arguments)
+        return Call(self._key(name, fingerprint), caller, arguments, fits)
+
+    def _key(self, name: str, fingerprint: str) -> str:
+        return self.at(f"k{fingerprint_of(name, fingerprint)}")
+
+    def has_records_of(self, name: str, fingerprint: str) -> bool:
+        """Whether a branch here made such a call on an earlier attempt."""
+        return self.run.branches.has_records(self._key(name, fingerprint))
 
     # Children
 
     def start(
-        self, name: str, fingerprint: str, body: Callable[[Scope], Awaitable[T]], arguments: Arguments | None = None
+        self,
+        name: str,
+        fingerprint: str,
+        body: Callable[[Scope], Awaitable[T]],
+        arguments: Arguments | None = None,
+        fits: Fits | None = None,
     ) -> Coroutine[Any, Any, T]:
         """Call `body` with the scope of the next child, for the user's code, in whichever task or thread that is.
 
         Not async itself, so that the child takes its place when it is asked for, whenever it is then scheduled.
         """
-        place, caller = self._place(name, fingerprint, arguments), _caller()
+        place, caller = self._place(name, fingerprint, arguments, fits), _caller()
         if isinstance(place, Call):
-            self.run.branches.line_up(place)
+            self.run.branches.line_up(place, arguments)
 
         async def run_child() -> T:
             step = place if isinstance(place, str) else await self._claim(name, place)
@@ -216,12 +233,12 @@ class Scope:
         return [failure for group in groups for failure in group]
 
     def _halt_seen_by(self, caller: object) -> Exception | None:
-        """Code can catch a failure, but not a refusal, a pause or the end of a budget that was set above it."""
+        """Code can catch a failure, but not a refusal, block or pause, or the end of a budget that was set above it."""
         if self.run.refusal:
             return self.run.refusal
         for child, error in self._failures_seen_by(caller):
             is_outer_budget = isinstance(error, BudgetExceeded) and not within(error.step, child.step)
-            if is_outer_budget or isinstance(error, InputNeeded | StoreError | ReplayMismatch):
+            if is_outer_budget or isinstance(error, InputNeeded | StoreError | ReplayMismatch | Blocked):
                 return error
         return None
 
@@ -254,6 +271,17 @@ class Scope:
             earlier = self.journal.find(Caught, child.step)
             if not (earlier and earlier.error):
                 self.journal.add(Caught(child.step, child._fingerprint, dump_error(error, self.journal.redact)))
+
+    def forget_failures(self) -> None:
+        """The step has an ending of its own, whatever became of its children."""
+        self._failures.clear()
+
+    def raise_if_stopped(self) -> None:
+        """Call this before anything is paid for or done, as a parallel branch may have been refused or blocked."""
+        self.run.raise_if_refused()
+        for hook in self.hooks:
+            if blocked := self.journal.find(Recorded, step_in(hook.step, BLOCKED)):
+                raise Blocked(blocked.value)
 
     # The user's functions
 
@@ -317,7 +345,7 @@ class Scope:
             if (earlier.name, earlier.fingerprint) != (name, fingerprint):
                 raise self.run.mismatch(self.step, f'the input of "{name}"')
             return earlier.value
-        self.run.raise_if_refused()
+        self.raise_if_stopped()
         await self.journal.commit()
         value = await self.enter(compute)
         await self.journal.commit(Recorded(self.step, name, fingerprint, value))

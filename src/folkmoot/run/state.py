@@ -87,7 +87,7 @@ class Run:
         return error
 
     def raise_if_refused(self) -> None:
-        """Call this before anything is paid for or done, as a parallel branch may have been refused."""
+        """Raise the error with which this attempt must end, if there is one."""
         if self.refusal:
             raise self.refusal
 

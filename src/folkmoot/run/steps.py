@@ -126,7 +126,7 @@ class Step(Generic[P, T, Called]):
 
     async def _call(self, scope: Scope, given: inspect.BoundArguments) -> Any:
         """Call the function, and return its value as it is stored."""
-        scope.run.raise_if_refused()
+        scope.raise_if_stopped()
         call = self._signature.bind_partial()
         call.arguments.update(given.arguments)
         if self._context_names:

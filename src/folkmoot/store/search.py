@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from unicodedata import normalize
 
-from folkmoot.store.sql import storable
+from folkmoot.store.sql import Sql, short, storable
 
 INSERT_WORDS = "INSERT INTO words (run, folded) VALUES (?, ?)"
 
@@ -21,3 +21,11 @@ def words(*texts: str) -> list[str]:
 def patterns(search: str) -> list[str]:
     """A pattern for `LIKE ... ESCAPE '!'` for each word of `search`."""
     return ["%" + word.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%" for word in words(search)]
+
+
+def retitle(key: int, run_id: str, name: str, task: str) -> list[Sql]:
+    """The statements that list a run under `task`, where that could not be stored when the run was created."""
+    return [
+        Sql("UPDATE runs SET task = ? WHERE key = ?", [(short(task), key)]),
+        Sql("UPDATE words SET folded = ? WHERE run = ?", [(" ".join(words(run_id, name, task)), key)]),
+    ]

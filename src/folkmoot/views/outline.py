@@ -29,7 +29,8 @@ from folkmoot.events import (
     TurnStarted,
     parent_of,
 )
-from folkmoot.journal.log import CONVERSATIONS, Log, message_from
+from folkmoot.journal.log import CONVERSATIONS, Log
+from folkmoot.journal.stored import load_message
 from folkmoot.messages import USER, Message
 from folkmoot.usage import Usage
 
@@ -134,7 +135,7 @@ class Outline:
         if isinstance(event, Forked):
             return [Note("Forked", f'All above was copied from the run "{event.run_id}", which paid for it.')]
         given = (self.started and self.started.input) or {}
-        if history := [message_from(stored) for stored in given.get("history", ())]:
+        if history := [load_message(stored) for stored in given.get("history", ())]:
             return [Nested("history", "history", "Earlier messages", "", [Turn(one.speaker, one) for one in history])]
         return [Nested("input", "input", "Opening state", value=given["state"])] if "state" in given else []
 

@@ -34,7 +34,9 @@ _SPEND = (
     """CREATE TABLE holds (key TEXT, run BIGINT, id TEXT, fencing_token BIGINT, tokens BIGINT, usd DOUBLE PRECISION,
     PRIMARY KEY (key, run, id)) {clustered}""",
 )
-_CONVERSATIONS: tuple[str, ...] = ()
+_CONVERSATIONS = (
+    "CREATE TABLE conversations (id TEXT, place BIGINT, run_id TEXT, data TEXT, PRIMARY KEY (id, place))",
+)
 
 _POSTGRES_ONLY = (
     "CREATE INDEX runs_by_batch ON runs (batch_id, key) WHERE batch_id IS NOT NULL",
