@@ -1,6 +1,7 @@
 """A chat or graph that is resumed after a deploy keeps what was decided, and changes only from its first live call."""
 
 import operator
+import random
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -162,6 +163,8 @@ def test_a_member_with_an_open_question_cannot_be_removed(run):
 
     with pytest.raises(ReplayMismatch, match='"a" is gone, but its question about "pay" is open'):
         resume(Chat([silent("b")]), run, answers={question: True})
+    with pytest.raises(ReplayMismatch, match='its question about "pay" is open'):
+        resume(Chat([Human("a"), silent("b")]), run, answers={question: True})
     resume(Chat([agent("a", "Paid.", tools=[pay]), agent("b")], max_turns=2), run, answers={question: True})
 
     assert paid == [1]
@@ -303,3 +306,37 @@ def test_a_node_that_has_begun_keeps_the_task_and_question_that_it_began_with(ru
     result = resume(Walker().graph({"check": END}), run, answers={question.id: True})
 
     assert (question.prompt, result.output) == ("Is A draft. good?", Trail([], True, "A draft."))
+
+
+def random_graph(rng, walker):
+    """Some of eight nodes, of any kind, with edges that only lead onwards."""
+    names = sorted(rng.sample("abcdefgh", rng.randint(3, 7)))
+    edges = {}
+    for index, name in enumerate(names):
+        following, other = [*names, END][index + 1], rng.choice([*names[index + 1 :], END])
+        ways = [following, [following, other], {other: lambda state: rng.random() < 0.5, following: True}]
+        edges[name] = rng.choice(ways)
+    kinds = {name: rng.choice([None, Graph.ask(agent(name), f"Task {rng.random()}", into="seen")]) for name in names}
+    return walker.graph(edges, **kinds)
+
+
+def test_through_any_series_of_deploys_a_graph_keeps_what_it_wrote_and_repeats_nothing():
+    finished = 0
+    for seed in range(25):
+        rng, walker, seen = random.Random(seed), Walker(), []
+        start = {"run_id": f"deploys-{seed}", "on_change": "continue"}
+        for requests in (1, 2, 3, 100, 100):
+            try:
+                result = random_graph(rng, walker).run_sync({}, budget=Budget(requests=requests), **start)
+            except BudgetExceeded as stopped:
+                result = stopped.result
+            except ReplayMismatch as refusal:
+                assert "is gone" in str(refusal), seed
+                continue
+            assert result.output.seen[: len(seen)] == seen, seed
+            seen = result.output.seen
+        if result.stop.reason == "done":
+            finished += 1
+            assert sorted(walker.ran) == sorted(entry for entry in seen if len(entry) == 1), seed
+            assert result.usage.requests == len(seen) - len(walker.ran), seed
+    assert finished > 20

@@ -14,7 +14,7 @@ from folkmoot.chat.turns import TurnTaker
 from folkmoot.events import Asked, CallStarted, RunEnded, Said, TurnStarted
 from folkmoot.gates.question import ask
 from folkmoot.members.labels import SUPERVISOR
-from folkmoot.members.recorded import drop, dropped, ending_of
+from folkmoot.members.recorded import begun_by, drop, dropped, ending_of
 from folkmoot.result import Stop
 from folkmoot.run.scope import Scope
 from folkmoot.values import plain
@@ -180,12 +180,15 @@ class ChatRun:
                 self.undrafted.clear()
 
     def _is_kept(self, pick: Pick, scope: Scope) -> bool:
+        """False for the unfinished turn of a member who is gone, or whose name another kind of member has taken."""
         if dropped(scope):
             return False
-        if pick.name in self.group.members:
-            return True
+        member = self.group.members.get(pick.name)
         if self.journal.find(Said, scope.step):
-            self.scope.run.changed(scope.step, f'the turn of "{pick.name}"', "members")
+            if not member:
+                self.scope.run.changed(scope.step, f'the turn of "{pick.name}"', "members")
+            return True
+        if member and begun_by(scope) in (None, member.of):
             return True
         drop(scope, pick.name)
         return False

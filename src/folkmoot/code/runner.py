@@ -32,6 +32,7 @@ class CodeRunner(Member):
         retry_safe: Whether code that a crash cut off may run again. By default, if the sandbox leaves no trace.
     """
 
+    of = "runner"
     has_a_say = False
 
     def __init__(

@@ -12,7 +12,7 @@ from typing import Any
 
 from folkmoot.agent.conversational import Conversational
 from folkmoot.errors import ConfigError, RunFailed
-from folkmoot.events import Asked, RunStarted, Said
+from folkmoot.events import Asked, Recorded, RunStarted, Said
 from folkmoot.gates.question import ask
 from folkmoot.graph.copies import Copies
 from folkmoot.graph.state import StateType, Update
@@ -112,7 +112,7 @@ class Function(Node):
         return update
 
     def can_resume(self, scope: Scope) -> bool:
-        return not scope.journal.find(Asked, scope.at("approval"))
+        return not (scope.journal.find(Asked, scope.at("approval")) or scope.journal.find(Recorded, scope.at("asks")))
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,9 @@ class Ask(Node):
         return getattr(self.runnable, "models", ())
 
     async def visit(self, visit: Visit) -> Update:
+        scope = visit.scope
+        if _is_untouched(scope):  # without this, its run would look like one that a function had started
+            scope.journal.add(Recorded(scope.at("asks"), self.runnable.name, ""))
         result = await self._run(visit)
         if not isinstance(self.runnable, Conversational) and result.stop.reason != "done":
             raise RunFailed(
@@ -150,8 +153,13 @@ class Ask(Node):
         await self._run(visit)
 
     def can_resume(self, scope: Scope) -> bool:
-        started = scope.journal.find(RunStarted, scope.at(0))
-        return started.name == self.runnable.name if started else len(scope.journal.under(scope.step)) <= 1
+        journal = scope.journal
+        if asks := journal.find(Recorded, scope.at("asks")):
+            return asks.name == self.runnable.name
+        started = journal.find(RunStarted, scope.at(0))
+        if started and not journal.find(Recorded, scope.step):  # format 1 has only the run to go by
+            return started.name == self.runnable.name
+        return _is_untouched(scope)
 
     async def _run(self, visit: Visit) -> Result[Any]:
         return await visit.scope.enter(lambda _: launch(self._job(visit), Options()))
@@ -195,7 +203,7 @@ class Approval(Node):
         self._question(visit)
 
     def can_resume(self, scope: Scope) -> bool:
-        return bool(scope.journal.find(Asked, scope.at("approval"))) or len(scope.journal.under(scope.step)) <= 1
+        return bool(scope.journal.find(Asked, scope.at("approval"))) or _is_untouched(scope)
 
     def _question(self, visit: Visit) -> Question:
         """An answer belongs to the question that the person was shown."""
@@ -219,6 +227,11 @@ def as_node(name: str, given: object) -> Node:
             f'The node "{name}" must be a function, Graph.ask(...) or Graph.approval(...), not {given!r}.'
         )
     return Function(given)
+
+
+def _is_untouched(scope: Scope) -> bool:
+    """Whether the journal has no more of this visit than that it is due."""
+    return len(scope.journal.under(scope.step)) <= 1
 
 
 def _check_template(template: Template, name: str, schema: StateType[Any]) -> None:

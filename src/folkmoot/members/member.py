@@ -23,11 +23,13 @@ class Member(ABC):
         name: What the others call it.
         description: What a model is told of it.
         given_description: The same if the user wrote it, and otherwise empty.
+        of: What kind of member it is, if it records its turn in a way of its own.
         has_a_say: False for one whose messages are a program's output: they hold no stop word or vote.
     """
 
     name: str
     description: str
+    of = ""
     has_a_say = True
 
     def __init__(self, name: str, description: str | None, default_description: str = "") -> None:

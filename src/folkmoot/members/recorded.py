@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from folkmoot.events import Answered, Asked, CallStarted, Notice, RunEnded, ToolEnded, ToolStarted, parent_of
+from folkmoot.events import (
+    Answered,
+    Asked,
+    CallStarted,
+    Notice,
+    RunEnded,
+    RunStarted,
+    ToolEnded,
+    ToolStarted,
+    parent_of,
+)
 from folkmoot.result import UNFINISHED
 from folkmoot.run.scope import Scope
 
@@ -13,6 +23,16 @@ def calls_in(scope: Scope) -> list[str]:
     """The steps of the model calls that `scope` itself has started, in order."""
     started = (event.step for event in scope.journal.under(scope.step) if isinstance(event, CallStarted))
     return list(dict.fromkeys(step for step in started if parent_of(step) == scope.step))
+
+
+def begun_by(scope: Scope) -> str | None:
+    """The kind of member that began the turn `scope`, where the next kind would misread what it recorded."""
+    journal, first = scope.journal, scope.at(0)
+    if calls_in(scope):
+        return "agent"
+    if journal.find(RunStarted, first):
+        return "chat"
+    return "runner" if journal.find(ToolStarted, first) or journal.find(Asked, f"{first}.approval") else None
 
 
 def ending_of(scope: Scope) -> RunEnded | None:
