@@ -6,6 +6,7 @@ Run it for a new format, up to its release. After that its stores are never writ
 import asyncio
 import json
 import multiprocessing
+import os
 import random
 import re
 import shutil
@@ -41,6 +42,9 @@ SLOW_IMPORTS = [
     "tests.support.temporal",
     "folkmoot.store.postgres",
     "pydantic.main",
+    "docstring_parser",
+    "genai_prices.data",
+    "psutil",
 ]
 
 IN_TRACEBACKS = (Path(folkmoot.__file__).parents[1], Path(__file__).parents[2], sys.prefix, sys.base_prefix)
@@ -185,6 +189,7 @@ def write(backend):
 
 
 if __name__ == "__main__":
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # each process would spend most of its time importing them
     PROCESSES.set_forkserver_preload(SLOW_IMPORTS)
     forkserver.ensure_running()  # from here, where `tests` can be imported
     FOLDER.mkdir(exist_ok=True)
