@@ -126,6 +126,12 @@ def in_words(name: str, limit: float) -> str:
     return plural.removesuffix("s") if limit == 1 else plural
 
 
+def keyed_in_words(budget: Budget, name: str) -> str:
+    """One limit of a keyed budget, as in `$1 per day under the key "customer-7"`."""
+    period = f" per {budget.per}" if budget.per else ""
+    return f'{in_words(name, budget.limits()[name])}{period} under the key "{budget.key}"'
+
+
 class Account:
     """One budget in use. `owner` is what it was given to, at `step`."""
 

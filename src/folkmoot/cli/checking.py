@@ -12,6 +12,7 @@ from rich.text import Text
 
 from folkmoot.agent.agent import Agent
 from folkmoot.agent.conversational import Conversational
+from folkmoot.budget import keyed_in_words
 from folkmoot.chat.chat import Chat
 from folkmoot.cli import complain
 from folkmoot.cli.options import model_option
@@ -43,7 +44,7 @@ def check(team: str, model: str | None) -> None:
     found, screen = loaded.runnable, Screen()
     if not loaded.lacks:
         for one in getattr(found, "models", ()):
-            check_model(one, needs_price=loaded.budget.usd is not None)
+            check_model(one, needs_price=any(budget.usd is not None for budget in loaded.budgets))
         if isinstance(found, Conversational):
             found.check(images=False)
     screen.print(Text.assemble(text(team, "bold"), (" is valid.", "green")))
@@ -56,6 +57,9 @@ def check(team: str, model: str | None) -> None:
         screen.print(text(f"\n{found.mermaid()}"))
     if limits := loaded.budget.limits():
         screen.print(f"\nBudget: {', '.join(f'{name} {limit:,}' for name, limit in limits.items())}")
+    for shared in loaded.keyed:
+        for name in shared.limits():
+            screen.print(text(f"Shared budget: {keyed_in_words(shared, name)}"))
     for lack in dict.fromkeys(map(str, loaded.lacks)):
         complain(lack, "Warning")
 

@@ -15,9 +15,10 @@ from folkmoot.agent.agent import Agent
 from folkmoot.chat.chat import Chat
 from folkmoot.cli import ENDED
 from folkmoot.cli.baselines import SINGLE, VOTE
+from folkmoot.cli.budgets import budgets_from, key_options
 from folkmoot.cli.chance import Difference, differences
 from folkmoot.cli.driving import attempt
-from folkmoot.cli.options import budget_from, json_option, limit_options, model_option, store_option
+from folkmoot.cli.options import json_option, limit_options, model_option, store_option
 from folkmoot.cli.screen import Screen, counted, dollars, print_json, table, text
 from folkmoot.cli.trials import Entrants, Row, Trial, as_written, baselines, comparison, under_policies
 from folkmoot.errors import ConfigError, suggest
@@ -54,6 +55,7 @@ _USUAL = "round_robin,auto,nominate,supervisor"
 @store_option
 @click.option("--run-id", metavar="ID", help="Name the comparison. Running the same id again resumes it.")
 @limit_options
+@key_options
 @json_option
 def compare(
     team: str,
@@ -97,7 +99,7 @@ def compare(
         progress.print(text(line + verdict, "dim"))
 
     job = comparison(loaded.name, entrants, tasks, exact, report)
-    options = Options(budget_from(limits, loaded.budget.limits()), store, run_id, ask=terminal_asker())
+    options = Options(budgets_from(limits, loaded.budgets), store, run_id, ask=terminal_asker())
     with redirect_stdout(sys.stderr):
         outcome = asyncio.run(attempt(job, options))
     result = outcome.result

@@ -16,7 +16,8 @@ from folkmoot.cli.screen import Screen, print_json
 from folkmoot.cli.summary import print_next_step, print_summary
 from folkmoot.cli.transcript import Transcript
 from folkmoot.errors import ConfigError, FolkmootError, InputNeeded, ReplayMismatch, RunFailed
-from folkmoot.events import Event, RunStarted
+from folkmoot.events import Event
+from folkmoot.journal.log import Log
 from folkmoot.otel import traced_from_environment
 from folkmoot.result import Question, Result
 from folkmoot.run.job import Job
@@ -25,7 +26,6 @@ from folkmoot.run.manage import read_run
 from folkmoot.run.options import Asker, Options, new_run_id
 from folkmoot.run.terminal import terminal_asker
 from folkmoot.store import open_store
-from folkmoot.teamfile import root_of
 
 
 @dataclass(slots=True)
@@ -85,13 +85,13 @@ async def drive(job: Job, options: Options, *, as_json: bool) -> int:
     outcome.complain()
     if outcome.exit_code != ENDED:
         with suppress(FolkmootError):  # the store may be what failed
-            print_next_step(screen, result, store, await _root(store, result.run_id))
+            print_next_step(screen, result, store, await _read(store, result.run_id))
     return outcome.exit_code
 
 
-async def _root(store: str, run_id: str) -> RunStarted:
+async def _read(store: str, run_id: str) -> Log:
     async with open_store(store) as opened:
-        return root_of(await read_run(opened, run_id))
+        return await read_run(opened, run_id)
 
 
 async def attempt(job: Job, options: Options) -> Outcome:

@@ -103,7 +103,7 @@ def _print_run(log: Log, store: str) -> None:
     if log.ended and log.ended.reason in ("failed", "budget"):
         screen.print(text(f"\n{log.ended.error}"))
     if (started := log.find(RunStarted, "")) and started.source and log.info.status != "running":
-        print_next_step(screen, result, store, started)
+        print_next_step(screen, result, store, log)
     else:
         for question in result.pending:
             screen.print(text(f"\nWaiting for {question.about} [{question.id}]: {question.prompt}"))

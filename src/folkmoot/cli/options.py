@@ -16,11 +16,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from folkmoot.budget import Budget, Budgets
+from folkmoot.cli.budgets import budgets_from, key_options
 from folkmoot.cli.filters import label_option
 from folkmoot.errors import ConfigError
 
 if TYPE_CHECKING:
-    from folkmoot.budget import Budget
     from folkmoot.run.options import OnChange, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -72,16 +73,16 @@ def on_change_option(default: OnChange) -> Callable[[F], F]:
 class RunFlags:
     """What the flags say about how to run. Each field but `limits` is the value of the flag of that name."""
 
-    limits: Mapping[str, Any]
+    limits: Mapping[str, Any]  # the --max-* flags, and the key and period that they are for
     store: str
     on_change: OnChange
     labels: Mapping[str, str]
 
-    def options(self, run_id: str | None, limits: Mapping[str, Any], **others: Any) -> Options:
-        """The run's options. A limit that was given as a flag replaces the same one in `limits`."""
+    def options(self, run_id: str | None, base: Budgets, **others: Any) -> Options:
+        """The run's options. A limit that was given as a flag replaces the same one in `base`."""
         from folkmoot.run.options import Options
 
-        budget = budget_from(self.limits, limits)
+        budget = budgets_from(self.limits, base)
         return Options(budget, self.store, run_id, on_change=self.on_change, labels=self.labels, **others)
 
 
@@ -93,9 +94,10 @@ def run_flags(*, on_change: OnChange) -> Callable[[Callable[..., None]], Callabl
         @on_change_option(on_change)
         @label_option("File the run under this label.")
         @limit_options
+        @key_options
         @functools.wraps(command)
         def with_flags(**given: Any) -> None:
-            limits = {name: given.pop(name) for name in _LIMITS}
+            limits = {name: given.pop(name) for name in (*_LIMITS, "budget_key", "per")}
             others = {field.name: given.pop(field.name) for field in fields(RunFlags) if field.name != "limits"}
             command(flags=RunFlags(limits, **others), **given)
 
@@ -119,8 +121,6 @@ def limit_flag(name: str) -> str:
 
 def budget_from(limits: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> Budget:
     """The limits that were given as flags, over those of `base`."""
-    from folkmoot.budget import Budget
-
     return Budget(**{**(base or {}), **{name: limit for name, limit in limits.items() if limit is not None}})
 
 

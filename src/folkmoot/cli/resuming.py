@@ -12,6 +12,8 @@ from typing import Any
 
 import click
 
+from folkmoot.budget import Budget, keyed, own_limits
+from folkmoot.cli.budgets import edited
 from folkmoot.cli.driving import finish
 from folkmoot.cli.options import DEFAULT_STORE, RunFlags, json_option, model_option, run_flags, typed
 from folkmoot.errors import ConfigError, ReplayMismatch, quoted
@@ -84,7 +86,9 @@ def fork(
     started = root_of(log)
     loaded = _team_for(log, team, model, flags.store, as_it_is_now=True)
     job = loaded.job_to_resume(started)
-    options = flags.options(None, (started.budget or {}) | _edited_limits(log, loaded), source=loaded.source)
+    changes = _edited_limits(log, loaded)
+    own = Budget(**(started.budget or {}) | own_limits(changes))
+    options = flags.options(None, [own, *keyed(changes)], source=loaded.source)
     effects = repeated_effects(log, entries_to_copy(log, at, before))
     options.run_id = copy = on_store(flags.store, lambda opened: fork_run(opened, run_id, at, new_id, before=before))
     if effects:
@@ -146,10 +150,10 @@ def _mention_edits(team: Team) -> None:
             _note(f"{path} has changed. This run uses it as it was; to use it as it is, add --team and its path.")
 
 
-def _edited_limits(log: Log, team: Team) -> dict[str, float]:
+def _edited_limits(log: Log, team: Team) -> list[Budget]:
     """The file's limits that are new since the run. The others must not undo a flag that the run was given."""
     before = (root_of(log).source or {}).get("file", {}).get("budget", {})
-    return {name: limit for name, limit in team.budget.limits().items() if before.get(name) != limit}
+    return edited(team.budgets, [Budget(**one) for one in (before if isinstance(before, list) else [before])])
 
 
 def _answers(log: Log, given: Sequence[str]) -> dict[str, str]:

@@ -50,7 +50,7 @@ def run(
     if isinstance(loaded.runnable, Conversational) and task and task.endswith((".txt", ".md")) and os.path.isfile(task):
         raise ConfigError(f"{task} is a file. For its text, use --task-file. For its name, put it in a sentence.")
     job = loaded.job(_task(task, task_file), [Image.from_file(path) for path in images])
-    finish(job, flags.options(run_id, loaded.budget.limits(), source=loaded.source), as_json=as_json)
+    finish(job, flags.options(run_id, loaded.budgets, source=loaded.source), as_json=as_json)
 
 
 def _task(task: str | None, task_file: str | None) -> str | None:

@@ -9,10 +9,12 @@ from typing import Any
 from rich.padding import Padding
 from rich.text import Text
 
+from folkmoot.budget import Budget, keyed_in_words
 from folkmoot.cli.options import limit_flag, store_flag
 from folkmoot.cli.screen import Screen, counted, dollars, one_line, table, text
 from folkmoot.cli.transcript import Colours, Transcript
 from folkmoot.events import RunStarted
+from folkmoot.journal.log import Log
 from folkmoot.result import UNFINISHED, Question, Result
 from folkmoot.usage import Usage
 from folkmoot.values import as_text
@@ -67,14 +69,17 @@ def _figures(usage: Usage) -> list[str]:
     return [f"{usage.requests:,}", f"{about}{usage.input_tokens:,}", f"{about}{usage.output_tokens:,}", cost]
 
 
-def print_next_step(screen: Screen, result: Result[Any], store: str, started: RunStarted) -> None:
+def print_next_step(screen: Screen, result: Result[Any], store: str, log: Log) -> None:
     """What an unfinished run waits for, and the command that carries it on."""
     if result.stop.reason not in UNFINISHED:
         return
-    limits, source = started.budget or {}, started.source or {}
+    started = log.find(RunStarted, "")
+    if not started:
+        return
+    source = started.source or {}
     flags = store_flag(store)
-    if result.stop.reason == "budget" and result.stop.by in limits:
-        flags += f" {limit_flag(result.stop.by)} {_larger(result.stop.by, limits[result.stop.by], result.usage)}"
+    if result.stop.reason == "budget" and result.stop.by:
+        flags += _flags_for_more(log, started, result.stop.by, result.usage)
     for question in result.pending:
         screen.print()
         label = f" [{question.id}]" if len(result.pending) > 1 else ""
@@ -85,6 +90,17 @@ def print_next_step(screen: Screen, result: Result[Any], store: str, started: Ru
     screen.print(Text.assemble("To carry on: ", text(command, "bold")), soft_wrap=True)
     if result.stop.reason == "failed" and "file" in source:
         screen.print(text(f"If you edit the team first, add: --team {shlex.quote(source['team'])}"), soft_wrap=True)
+
+
+def _flags_for_more(log: Log, started: RunStarted, name: str, usage: Usage) -> str:
+    """The flags that raise the limit `name` of whichever budget ran out. Code's own budgets have none."""
+    error = log.ended.error if log.ended else ""
+    for shared in (Budget(**one) for one in log.info.tags.budgets if name in one):
+        if keyed_in_words(shared, name) in error:
+            key = f" --budget-key={shlex.quote(shared.key or '')}" + (f" --per {shared.per}" if shared.per else "")
+            return f"{key} {limit_flag(name)} {_larger(name, shared.limits()[name], usage)}"
+    limits = started.budget or {}
+    return f" {limit_flag(name)} {_larger(name, limits[name], usage)}" if name in limits else ""
 
 
 def resume_command(run_id: str, flags: str, pending: Sequence[Question]) -> str:

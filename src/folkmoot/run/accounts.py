@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from folkmoot.budget import Account, Budget, Hold, in_words
+from folkmoot.budget import Account, Budget, Hold, keyed_in_words
 from folkmoot.errors import BudgetExceeded
 from folkmoot.events import Event
 from folkmoot.journal.writer import Journal
@@ -73,9 +73,8 @@ class KeyedAccount(Account):
         self.see(period, *await stored.balance(self._journal.store, self.key, period))
 
     def exceeded(self, name: str) -> BudgetExceeded:
-        per, resets_at = self.budget.per, end_of_period(self.budget.per)
-        each = f" per {per}" if per else ""
-        message = f'The budget of {in_words(name, self.limits[name])}{each} under the key "{self.key}" has run out. '
+        resets_at = end_of_period(self.budget.per)
+        message = f"The budget of {keyed_in_words(self.budget, name)} has run out. "
         if resets_at:
             message += f"Resume with a larger one, or from {resets_at:%Y-%m-%d %H:%M} UTC, when it starts afresh."
         else:

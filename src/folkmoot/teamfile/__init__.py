@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from folkmoot.agent.conversational import Conversational
-from folkmoot.budget import Budget
+from folkmoot.budget import Budget, keyed, own_limits
 from folkmoot.errors import ConfigError
 from folkmoot.events import RunStarted
 from folkmoot.graph import Graph
@@ -42,6 +42,12 @@ class Team:
     task: str | None = None
     budget: Budget = field(default_factory=Budget)
     lacks: Sequence[ConfigError] = ()
+    keyed: Sequence[Budget] = ()  # those of its budgets that runs share. `budget` is each run's own
+
+    @property
+    def budgets(self) -> list[Budget]:
+        """All that a run of it must keep."""
+        return [self.budget, *self.keyed]
 
     @property
     def name(self) -> str:
@@ -147,4 +153,11 @@ def _from_file(place: document.Place, source: dict[str, Any]) -> Team:
     settings = Settings(path.parent, dict(place["models"].items()) if "models" in place else {}, source["model"])
     default_model = document.Place(source["default_model"], "the default model")
     runnable = Builder(settings).team(place, place.value.get("name", "chat"), default_model)
-    return Team(runnable, source, place.value.get("task"), Budget(**place.value.get("budget", {})), settings.lacks)
+    budgets = [_budget(one) for one in place["budget"].each()] if "budget" in place else []
+    own = Budget(**own_limits(budgets))
+    return Team(runnable, source, place.value.get("task"), own, settings.lacks, keyed(budgets))
+
+
+def _budget(place: document.Place) -> Budget:
+    with place.blamed():
+        return Budget(**place.value)
