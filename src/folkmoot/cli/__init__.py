@@ -26,6 +26,7 @@ _COMMANDS = {
     "run": ("running", "Run a team on a task."),
     "resume": ("resuming", "Carry on a run that paused, failed or crashed."),
     "fork": ("resuming", "Branch a run at a turn, paying only for what follows."),
+    "exec": ("..compat.command", "Run any framework's Python program under a budget and a journal."),
     "runs": ("history", "List stored runs."),
     "show": ("history", "Print or export a run's transcript and costs."),
     "cancel": ("history", "Stop a run that another process is running."),
@@ -69,7 +70,9 @@ class _Commands(click.Group):
             from folkmoot.errors import suggest
 
             ctx.fail(f'There is no command "{cmd_name}". {suggest(cmd_name, _COMMANDS)}')
-        command: click.Command = getattr(import_module(f"folkmoot.cli.{_COMMANDS[cmd_name][0]}"), cmd_name)
+        home = _COMMANDS[cmd_name][0]
+        module = import_module(home if home.startswith(".") else f".{home}", __name__)
+        command: click.Command = getattr(module, cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -77,9 +80,6 @@ class _Commands(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(errors="replace")
         try:
             return super().invoke(ctx)
         except FolkmootError as error:
@@ -96,3 +96,8 @@ def main() -> None:
 
     Exit codes: 0 ended, 1 failed, 2 bad input, 3 paused and resumable.
     """
+    if click.get_current_context().invoked_subcommand == "exec":
+        return  # the streams are the program's
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")

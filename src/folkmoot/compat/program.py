@@ -48,7 +48,7 @@ class Wait(Protocol):
 
 
 async def block(future: Future[T]) -> T:
-    if (scope := _scope()) and running_loop() is scope.journal.loop:
+    if (scope := current_scope()) and running_loop() is scope.journal.loop:
         future.cancel()
         raise ConfigError("A sync AutoGen call would block the run that it is part of. Await its a_ twin here.")
     try:
@@ -94,7 +94,7 @@ async def ask(
     async def alone(scope: Scope, result: Result[Any]) -> None:
         result.output = await enter(scope.child())
 
-    if scope := _scope():
+    if scope := current_scope():
         return await wait(_step(scope, agent, prompt.fingerprint(models[0]), enter))
     job = Job(agent, "step", "", alone, output=lambda _: None)
     called: Called = (await wait(start_on(own_loop(), lambda: launch(job, Options())))).output
@@ -124,19 +124,19 @@ async def act(
         ended = await call_tool(scope, effect)
         return ended.outcome == "ok", ended.text
 
-    return await _here(name, fingerprint(agent, arguments), journaled, work, wait)
+    return await perform_here(name, fingerprint(agent, arguments), journaled, work, wait)
 
 
 async def remember(name: str, asked: Any, work: Callable[[], Awaitable[T]], wait: Wait = asyncio.wrap_future) -> T:
     """The JSON value that `work` gave the first time, such as a person's answer or a random pick."""
     mark = fingerprint(asked)
-    return await _here(name, mark, lambda scope, perform: scope.recorded(name, mark, perform), work, wait)
+    return await perform_here(name, mark, lambda scope, perform: scope.recorded(name, mark, perform), work, wait)
 
 
 def say(speaker: str, text: str) -> None:
     """Add a message to the run's transcript."""
 
-    if not (scope := _scope()):
+    if not (scope := current_scope()):
         return
     message = Message(speaker, encodable(text))
     if scope is _launched:
@@ -156,7 +156,7 @@ def as_one_run(name: str, mark: str, options: Options) -> Iterator[Future[Result
 
     An exception goes to the run, and comes back in that outcome.
     """
-    global _launched
+    global _launched, _ending
     opened, closed = Future[Scope | None](), Future[None]()
 
     async def body(scope: Scope, result: Result[Any]) -> None:
@@ -173,7 +173,7 @@ def as_one_run(name: str, mark: str, options: Options) -> Iterator[Future[Result
     outcome.add_done_callback(lambda _: settle(opened, None))
     if not (scope := opened.result()):
         outcome.result()  # it never began, and this says why
-    _launched = scope
+    _launched, _ending = scope, (closed, outcome)
     current.set(scope)
     try:
         yield outcome
@@ -188,7 +188,15 @@ def as_one_run(name: str, mark: str, options: Options) -> Iterator[Future[Result
             outcome.exception()
 
 
+def end_the_run() -> BaseException | None:
+    """End the process's run from another thread, without waiting for the program. Return what it stopped with."""
+    closed, outcome = _ending
+    settle(closed, None)
+    return outcome.exception()
+
+
 _launched: Scope | None = None
+_ending: tuple[Future[None], Future[Result[Any]]]
 _turns: WeakKeyDictionary[Scope, Iterator[int]] = WeakKeyDictionary()
 _unsaid: deque[Message] = deque()
 
@@ -203,11 +211,12 @@ def _add_unsaid(launched: Scope) -> None:
         _add_turn(launched, _unsaid.popleft())
 
 
-def _scope() -> Scope | None:
+def current_scope() -> Scope | None:
+    """The step that the caller is part of, if any."""
     return current.get() or _launched  # a plain thread starts with no context
 
 
-async def _here(
+async def perform_here(
     name: str,
     mark: str,
     journaled: Callable[[Scope, Callable[[Scope], Awaitable[T]]], Awaitable[T]],
@@ -215,7 +224,7 @@ async def _here(
     wait: Wait,
 ) -> T:
     """Run `journaled` on the run's loop and, if it calls for it, `work` in the caller's own thread and task."""
-    if not (scope := _scope()):
+    if not (scope := current_scope()):
         return await work()
     wanted, done = Future[Scope | None](), Future[T]()
 
