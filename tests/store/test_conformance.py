@@ -1,12 +1,14 @@
 """What every store must do. Each test runs in memory, on SQLite and on PostgreSQL."""
 
 import asyncio
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
-from folkmoot import Agent, RunLocked, StoreError, Usage
-from folkmoot.store import Row, RunFilter, Tags
+from folkmoot import Agent, Chat, RunLocked, StoreError, Usage
+from folkmoot.store import Row, RunFilter, Tags, open_store
 from folkmoot.store.base import Sql
 from folkmoot.testing import ScriptedModel
 
@@ -181,3 +183,31 @@ async def test_a_closed_store_says_so(store):
 
     with pytest.raises(StoreError, match="closed"):
         await store.find("run")
+
+
+async def test_of_many_runs_that_append_at_once_only_one_that_lost_its_lease_fails(store):
+    runs = [await create(store, f"run {number}") for number in range(20)]
+    await store.claim(runs[15], "another", 0)
+
+    outcomes = await asyncio.gather(*(store.append(run, rows(1), {}) for run in runs), return_exceptions=True)
+
+    assert [type(outcome) for outcome in outcomes if outcome] == [RunLocked]
+    assert [run.id for run in runs if not await store.read(run)] == ["run 15"]
+
+
+async def test_many_runs_share_commits_and_each_call_is_still_recorded_before_it_is_sent(tmp_path):
+    place, statements = tmp_path / "runs.db", []
+
+    async def reply(request):
+        with closing(sqlite3.connect(place)) as other:
+            [(recorded,)] = other.execute("SELECT count(*) FROM entries WHERE kind = 'call'")
+        assert recorded >= len(model.requests)
+        await asyncio.sleep(0)
+        return "Hi."
+
+    model = ScriptedModel(reply)
+    async with open_store(place) as store:
+        store._db.set_trace_callback(statements.append)
+        await asyncio.gather(*(Chat([Agent("a", model)], max_turns=5).run("Go.", store=store) for _ in range(30)))
+
+    assert statements.count("COMMIT") < len(model.requests) == 150

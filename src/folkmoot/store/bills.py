@@ -30,17 +30,28 @@ async def totals(store: Store, by: Sequence[str], where: RunFilter, since: float
         if name not in _COLUMNS:
             joins.append(f"LEFT JOIN labels label{place} ON label{place}.run = spend.run AND label{place}.name = ?")
             label_names.append(name)
-    if "team" in by or where != RunFilter():
-        joins.insert(0, "JOIN runs ON runs.key = spend.run")
-    test, params = where.as_sql()
+    if "team" in by:
+        joins.append("JOIN runs ON runs.key = spend.run")
+    lines, params = _lines(by, where, first_hour)
     rows = await store.select(
-        f"SELECT {', '.join([*columns, _SUMS])} FROM spend {' '.join(joins)} WHERE spend.hour >= ? AND {test} "
+        f"SELECT {', '.join([*columns, _SUMS])} FROM ({lines}) spend {' '.join(joins)} "
         + (f"GROUP BY {', '.join(columns)}" if columns else ""),
-        *label_names,
-        first_hour,
         *params,
+        *label_names,
     )
     return {tuple(row[: len(by)]): _as_usage(row[len(by) :]) for row in rows if row[-1] is not None}
+
+
+def _lines(by: Sequence[str], where: RunFilter, first_hour: int) -> tuple[str, list[Any]]:
+    """A query for the lines that count, and its parameters."""
+    test, params = where.as_sql()
+    of_runs = "" if where == RunFilter() else f"AND run IN (SELECT key FROM runs WHERE {test})"
+    source = f"FROM spend WHERE hour >= ? {of_runs}"
+    if not by or "agent" in by or "model" in by:
+        return f"SELECT * {source}", [first_hour, *params]
+    # Sorting takes most of the time. A run's lines lie together, so adding those up first takes none.
+    sums = ", ".join(f"sum({name}) AS {name}" for name in AMOUNTS)
+    return f"SELECT run, hour, {sums} {source} GROUP BY run, hour", [first_hour, *params]
 
 
 async def total_of(store: Store, key: int) -> Usage:

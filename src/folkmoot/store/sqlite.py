@@ -1,6 +1,9 @@
 """The store in a SQLite file, or in memory.
 
 A transaction takes microseconds, so it runs on the event loop. Waiting for a lock does not: we sleep and try again.
+
+Most of that time goes on the commit, so when many runs are writing, those that append in the same round of the event
+loop share one. Each still waits for it, so no call is sent before it is recorded.
 """
 
 from __future__ import annotations
@@ -9,14 +12,16 @@ import asyncio
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
 from folkmoot.errors import ConfigError, StoreError
-from folkmoot.store.base import Store
+from folkmoot.store.base import Row, Store, entries
 from folkmoot.store.migrations import FORMAT_VERSION
+from folkmoot.store.runs import RunInfo
 from folkmoot.store.sql import SQLITE, Script, Sql, Statement, as_script
 
 T = TypeVar("T")
@@ -24,6 +29,9 @@ T = TypeVar("T")
 APPLICATION_ID = int.from_bytes(b"moot")
 LOCK_WAIT_SECONDS = 10
 MIGRATION_WAIT_SECONDS = 600  # on a store of an older format, whoever has the lock may be migrating it
+CROWD = 6  # appends wait for company if the last few came from this many runs. A run on its own never waits
+
+_Waiting = tuple[list[Statement], "asyncio.Future[bool]"]
 
 _ADVICE = {
     sqlite3.SQLITE_BUSY: "Another program holds its write lock. Close that program, then run again.",
@@ -43,6 +51,8 @@ class SQLiteStore(Store):
         self.path = path
         self._db: sqlite3.Connection | None = None
         self._lock = threading.Lock()  # every thread shares the store in memory
+        self._last_appenders: deque[int] = deque(maxlen=CROWD + 2)
+        self._groups: dict[asyncio.AbstractEventLoop, list[_Waiting]] = {}
 
     def __str__(self) -> str:
         return str(self.path or "in memory")
@@ -67,6 +77,33 @@ class SQLiteStore(Store):
 
     async def _transact(self, statements: Sequence[Statement], write: bool) -> list[Any] | None:
         return await self._patiently(lambda: self._run(as_script(statements), write))
+
+    async def append(self, lease: RunInfo, rows: Sequence[Row], blobs: Mapping[str, str], *also: Statement) -> None:
+        self._last_appenders.append(lease.key)
+        is_crowded = self.path is not None and len(set(self._last_appenders)) >= CROWD
+        if is_crowded and await self._join_group([self.fenced(lease), *entries(lease, rows, blobs), *also]):
+            return
+        await super().append(lease, rows, blobs, *also)
+
+    def _join_group(self, statements: list[Statement]) -> asyncio.Future[bool]:
+        """Whether `statements` were committed, with all that join in this round of the event loop."""
+        loop = asyncio.get_running_loop()
+        if loop not in self._groups:
+            self._groups[loop] = []
+            loop.call_soon(self._commit_group, loop)
+        committed: asyncio.Future[bool] = loop.create_future()
+        self._groups[loop].append((statements, committed))
+        return committed
+
+    def _commit_group(self, loop: asyncio.AbstractEventLoop) -> None:
+        group = [(statements, committed) for statements, committed in self._groups.pop(loop) if not committed.done()]
+        try:
+            with self._lock:
+                rows = self._run(as_script(one for statements, _ in group for one in statements), write=True)
+        except Exception:  # each then tries alone, and so waits for a lock, or gets its own error
+            rows = None
+        for _, committed in group:
+            committed.set_result(rows is not None)
 
     async def scrub(self) -> None:
         if self.path:
