@@ -15,6 +15,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
@@ -237,12 +238,12 @@ def _starting_with(first: Connection) -> type[Connection]:
 
 
 async def _execute(db: Connection, script: Script[list[Any]]) -> list[Any] | None:
-    async with db.cursor() as cursor:
+    async with psycopg.AsyncRawCursor(db) as cursor:  # the usual one parses each long statement anew, in Python
         try:
             statement = next(script)
             while True:
                 rows = []
-                query = statement.text.replace("%", "%%").replace("?", "%s")
+                query = _numbered(statement.text)
                 if len(statement.params) > 1:
                     await cursor.executemany(query, statement.params[:-1])
                 if statement.params:
@@ -254,6 +255,13 @@ async def _execute(db: Connection, script: Script[list[Any]]) -> list[Any] | Non
         except StopIteration as ended:
             last_rows: list[Any] = ended.value
             return last_rows
+
+
+@lru_cache(maxsize=512)
+def _numbered(text: str) -> str:
+    """`text` with `$1`, `$2` and so on in place of its `?` marks."""
+    first, *rest = text.split("?")
+    return first + "".join(f"${number}{part}" for number, part in enumerate(rest, 1))
 
 
 def _is_passing(error: psycopg.Error) -> bool:
