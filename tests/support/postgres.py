@@ -21,7 +21,8 @@ from tests.support.programs import find_program, free_port, running, wait_until
 class Postgres:
     """A server on a free loopback port, which asks for a password. As root, it runs as the user nobody."""
 
-    def __init__(self):
+    def __init__(self, fsync="off"):
+        self.fsync = fsync
         self.port, self.password, self.process = free_port(), secrets.token_hex(8), None
 
     def __enter__(self):
@@ -56,7 +57,8 @@ class Postgres:
         return self.url(name)
 
     def start(self):
-        settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "shared_buffers=32MB"]
+        settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "shared_buffers=32MB"]
+        settings.append(f"fsync={self.fsync}")
         command = [self._program, "-D", "data", "-p", str(self.port), *(f"--{one}" for one in settings)]
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, **self.as_user)
