@@ -100,10 +100,47 @@ class Ledger(Actor[Book]):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-async def inspectable(runtime):
+@dataclass
+class Tick:
+    """A sender's numbered message. With `relay`, its handler takes a step: it posts it on to the actor's twin."""
+
+    sender: str
+    number: int
+    seconds: float = 0
+    relay: bool = False
+
+
+@dataclass
+class Counts:
+    of: dict[str, int] = field(default_factory=dict)
+    out_of_turn: list[str] = field(default_factory=list)
+
+
+class Auditor(Actor[Counts]):
+    @handler
+    async def tick(self, tick: Tick) -> int:
+        expected = self.state.of.get(tick.sender, 0)
+        if tick.number != expected:
+            self.state.out_of_turn.append(f"{tick.sender} {tick.number} came in place of {expected}")
+        self.state.of[tick.sender] = expected + 1
+        if tick.relay:
+            await self.runtime.post(Tick(tick.sender, tick.number), self.id._replace(key=f"twin of {self.id.key}"))
+        await asyncio.sleep(tick.seconds)
+        return expected
+
+    @handler
+    async def read(self, message: Read) -> Counts:
+        return self.state
+
+
+async def auditing(runtime):
     """SIGUSR1 logs every thread's stack, even in a deadlock."""
     faulthandler.register(signal.SIGUSR1)
-    await runtime.register("ledger", Ledger)
+    await runtime.register("auditor", Auditor)
+
+
+async def delicate(runtime):
+    await runtime.register("ledger", Ledger, max_attempts=2)
 
 
 async def fragile(runtime):

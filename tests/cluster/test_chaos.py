@@ -1,98 +1,175 @@
-"""The delivery guarantee, with real processes that are killed, frozen and restarted."""
+"""The delivery guarantee, under load, with real processes that are killed, frozen, stopped, added and restarted.
+
+Each fault happens once, in a seeded order. To go on for five minutes, with faults that overlap, and see every stall:
+
+    FOLKMOOT_CHAOS_SECONDS=300 FOLKMOOT_CHAOS_SEED=7 pytest -s tests/cluster/test_chaos.py
+"""
 
 import asyncio
+import os
+import random
 import signal
-from functools import partial
+import time
+from collections import Counter
 
 import psutil
 
-from folkmoot import ActorId, Runtime
+from folkmoot import ActorId, Runtime, StoreError
+from folkmoot.store import open_store
+from folkmoot.store.shards import Shards
 from tests.actors.cast import until
-from tests.cluster.served import Entry, Read
+from tests.cluster.served import Counts, Read, Tick
 from tests.support.postgres import Postgres
 from tests.support.temporal import start_temporal
 
-KEYS = [ActorId("ledger", f"key {number}") for number in range(50)]
-EACH = 10  # from each of two senders to each key
+SEED = int(os.environ.get("FOLKMOOT_CHAOS_SEED", "1"))
+SECONDS = float(os.environ.get("FOLKMOOT_CHAOS_SECONDS", "0"))
+KEYS = [ActorId("auditor", f"key {number}") for number in range(24)]
+RELAYING = KEYS[:4]
+PATIENCE = 240  # seconds for every key to be answered again
+STALL = 3  # a longer wait is reported
 
 
-async def test_1000_messages_take_effect_once_and_in_order_whatever_fails(start_worker, tmp_path):
-    start_worker = partial(start_worker, name="inspectable")
-    workers = []
-    temporal = start_temporal(file=tmp_path / "temporal.db")
-    # Each fault comes while one round of messages is in flight, and the next round waits for it to begin.
-    rounds = [asyncio.Event() for _ in range(EACH)]
-    deliveries = tmp_path / "deliveries"
-    deliveries.touch()
+class Load:
+    """For each key, one sender that waits for its replies and one that mostly posts."""
 
-    async def in_round(number):
-        """Let the messages up to `number` go, and return when some of them are being handled."""
-        before = deliveries.read_text().count("\n")
-        for event in rounds[: number + 1]:
-            event.set()
-        await until(lambda: deliveries.read_text().count("\n") >= before + 30, seconds=300)
+    def __init__(self, note):
+        self.acknowledged, self.is_over, self.note = Counter(), False, note
 
-    async def ask(runtime, key):
-        for number in range(EACH):
-            await rounds[number].wait()
-            fault = signal.SIGSTOP if (key, number) == (KEYS[0], 2) else 0
-            assert await runtime.send(Entry("asker", number, fault), key) == number + 1
+    async def keep_sending(self, runtime, sender, key):
+        chance = random.Random(f"{SEED} {sender} {key}")
+        while not self.is_over:
+            number, began = self.acknowledged[sender, key], time.monotonic()
+            tick = Tick(sender, number, chance.choice([0, 0, 0.05, 0.3]), relay=key in RELAYING)
+            waits = sender == "asker" or number % 4 == 3  # or on a slow machine the posts would pile up for ever
+            deliver = runtime.send if waits else runtime.post
+            try:
+                reply = await deliver(tick, key, message_id=f"{sender} {key} {number}")
+            except StoreError as error:  # the one outcome that is unknown, so ask again under the same id
+                self.note(f"a sender was told: {error}")
+                continue
+            assert reply == (number if waits else None)
+            self.acknowledged[sender, key] += 1
+            if time.monotonic() - began > STALL:
+                self.note("stall", round(time.monotonic() - began))
+            await asyncio.sleep(chance.uniform(0, 0.3 if sender == "asker" else 1))
 
-    async def tell(runtime, key):
-        for number in range(EACH):
-            await rounds[number].wait()
-            await runtime.post(Entry("teller", number), key)
+    async def until_every_key_is_answered(self):
+        before = self.acknowledged.copy()
+        await until(lambda: all(self.acknowledged["asker", key] > before["asker", key] + 1 for key in KEYS), PATIENCE)
 
-    async def break_things(postgres, store, first_key):
-        nonlocal temporal
-        await in_round(0)
-        workers.pop(0).kill()
-        workers.append(await start_worker(temporal.address, store))
 
-        await in_round(3)
-        await until(lambda: any(map(is_frozen, workers)), seconds=300)
-        frozen = next(filter(is_frozen, workers))
-        while len((await first_key()).entries.get("asker", ())) < 4:  # another has taken over, and gone further
-            await asyncio.sleep(0.5)
-        frozen.send_signal(signal.SIGCONT)
-        await until((tmp_path / "woke").exists)
+class Cluster:
+    """Its faults are the methods that `FAULTS` names."""
 
-        await in_round(5)
-        temporal.process.kill()
-        await temporal.stop()
-        temporal = await asyncio.to_thread(start_temporal, temporal.port, temporal.file)
+    def __init__(self, postgres, folder, start_worker):
+        self.postgres, self.folder, self.start_worker = postgres, folder, start_worker
+        self.temporal = start_temporal(file=folder / "temporal.db")
+        self.workers, self.chance = [], random.Random(SEED)
 
-        await in_round(7)
-        await asyncio.to_thread(postgres.restart)
+    async def add_worker(self, load=None):
+        self.workers.append(await self.start_worker(self.temporal.address, self.postgres.url(), name="auditing"))
 
-        await in_round(9)
-        next(worker for worker in workers if worker is not frozen).kill()  # the one that woke must finish the job
+    async def _victim(self):
+        if len(self.workers) < 2:
+            await self.add_worker()
+        return self.workers.pop(self.chance.randrange(len(self.workers)))
 
-    try:
-        with Postgres() as postgres:
-            store = postgres.url()
-            workers += await asyncio.gather(*(start_worker(temporal.address, store) for _ in range(2)))
+    async def kill_worker(self, load):
+        (await self._victim()).kill()
+
+    async def stop_worker(self, load):
+        (victim := await self._victim()).terminate()
+        assert await asyncio.to_thread(victim.wait) == 0, victim.log.read_text()
+
+    async def freeze_worker(self, load):
+        """It wakes once the others have gone further, with its handlers halfway through."""
+        (victim := await self._victim()).send_signal(signal.SIGSTOP)
+        await load.until_every_key_is_answered()
+        victim.send_signal(signal.SIGCONT)
+        self.workers.append(victim)
+
+    async def restart_temporal(self, load, file=None):
+        self.temporal.process.kill()
+        await self.temporal.stop()
+        self.temporal = await asyncio.to_thread(start_temporal, self.temporal.port, file or self.temporal.file)
+
+    async def wipe_temporal(self, load):
+        await self.restart_temporal(load, self.folder / f"temporal-{self.chance.random()}.db")
+
+    async def restart_postgres(self, load):
+        await asyncio.to_thread(self.postgres.restart)
+
+
+FAULTS = [
+    *("add_worker", "kill_worker", "stop_worker", "freeze_worker"),
+    *("restart_temporal", "wipe_temporal", "restart_postgres"),
+]
+
+
+async def watch_cuts(store, load, note):
+    """Keys that are shared out again with no fault before it would be a sign of trouble."""
+    seen = 0
+    while not load.is_over:
+        version = await Shards(store).version("auditor")
+        if version != seen:
+            note("the keys were shared out again")
+        seen = version
+        await asyncio.sleep(1)
+
+
+async def break_things(cluster, load, note):
+    chance, end = cluster.chance, time.monotonic() + SECONDS
+    await load.until_every_key_is_answered()
+    for fault in chance.sample(FAULTS, len(FAULTS)):
+        note(fault)
+        await getattr(cluster, fault)(load)
+        await load.until_every_key_is_answered()
+    while time.monotonic() < end:
+        for fault in chance.choices(FAULTS[len(cluster.workers) > 3 :], k=chance.randint(1, 3)):
+            note(fault)
+            await getattr(cluster, fault)(load)
+        await load.until_every_key_is_answered()
+    load.is_over = True
+
+
+async def test_every_acknowledged_message_takes_effect_once_and_in_order_whatever_fails(start_worker, tmp_path):
+    began, timeline = time.monotonic(), Counter()
+
+    def note(what, seconds=None):
+        timeline[round(time.monotonic() - began), f"a wait of {seconds} s ended" if seconds else what] += 1
+
+    load = Load(note)
+    with Postgres() as postgres:
+        cluster = Cluster(postgres, tmp_path, start_worker)
+        try:
+            await asyncio.gather(cluster.add_worker(), cluster.add_worker())
             async with (
-                asyncio.timeout(540),
-                Runtime(temporal.address, store=store, timeout=None) as asker,
-                Runtime(temporal.address, store=store, timeout=None) as teller,
+                Runtime(cluster.temporal.address, store=postgres.url(), timeout=None) as asker,
+                Runtime(cluster.temporal.address, store=postgres.url(), timeout=PATIENCE) as teller,
             ):
                 async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(break_things(postgres, store, lambda: asker.send(Read(), KEYS[0])))
+                    tasks.create_task(break_things(cluster, load, note))
+                    tasks.create_task(watch_cuts(teller.store, load, note))
                     for key in KEYS:
-                        tasks.create_task(ask(asker, key))
-                        tasks.create_task(tell(teller, key))
-                books = await asyncio.gather(*(teller.send(Read(), key) for key in KEYS))
-    except Exception:
-        for worker in workers:
-            await report(worker)
-        raise
-    finally:
-        await temporal.stop()
+                        tasks.create_task(load.keep_sending(asker, "asker", key))
+                        tasks.create_task(load.keep_sending(teller, "teller", key))
+                counts = await asyncio.gather(*(teller.send(Read(), key) for key in KEYS))
+                twins = [key._replace(key=f"twin of {key.key}") for key in RELAYING]
+                relayed = await asyncio.gather(*(teller.send(Read(), twin) for twin in twins))
+        except Exception:
+            async with open_store(postgres.url()) as store:
+                print(await Shards(store).status(), *await Shards(store).of(["auditor"]), sep="\n")
+            for worker in cluster.workers:
+                await report(worker)
+            raise
+        finally:
+            await cluster.temporal.stop()
+            print(f"\nSeed {SEED}, {load.acknowledged.total():,} messages")
+            print(*(f"{at:4} s  {what} ({count})" for (at, what), count in timeline.items()), sep="\n")
 
-    in_order = list(range(EACH))
-    assert [book.entries for book in books] == [{"asker": in_order, "teller": in_order}] * len(KEYS)
-    assert deliveries.read_text().count("\n") > 2 * EACH * len(KEYS) == 1000
+    assert counts == [Counts({who: load.acknowledged[who, key] for who in ("asker", "teller")}) for key in KEYS]
+    assert relayed == counts[: len(RELAYING)]
 
 
 async def report(worker):
@@ -101,7 +178,3 @@ async def report(worker):
     worker.send_signal(signal.SIGUSR1)
     await asyncio.sleep(1)
     print(f"Worker {worker.pid}: {state}\n{worker.log.read_text()}")
-
-
-def is_frozen(worker):
-    return psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED

@@ -112,3 +112,39 @@ async def test_a_second_signal_hands_the_work_to_another_worker(temporal, tmp_pa
         assert await sending == 1
 
     assert lines(tmp_path / "deliveries") == [str(first.pid), str(second.pid)]
+
+
+async def test_a_message_that_kills_each_worker_takes_no_other_with_it(temporal, tmp_path, start_worker):
+    store = tmp_path / "store.db"
+    first = await start_worker(temporal, store, name="delicate")
+
+    async with Runtime(temporal, store=store, timeout=300) as runtime:
+        bystander = asyncio.create_task(runtime.send(Entry("slow", wait_for="go"), ActorId("ledger", "other")))
+        await until(lambda: lines(tmp_path / "deliveries"))
+        poison = asyncio.create_task(runtime.send(Poison(), LEDGER))
+        await until(lambda: first.poll() is not None)
+        (tmp_path / "go").touch()
+        second = await start_worker(temporal, store, name="delicate")
+        await until(lambda: second.poll() is not None)
+        await start_worker(temporal, store, name="delicate")
+
+        with pytest.raises(ActorError, match="max_attempts=2"):
+            await poison
+        assert await bystander == 1
+        assert await runtime.send(Entry("next"), LEDGER) == 1
+
+
+async def test_a_frozen_worker_that_wakes_commits_nothing(temporal, postgres_url, tmp_path, start_worker):
+    frozen = await start_worker(temporal, postgres_url, "--concurrency", "1")
+
+    async with Runtime(temporal, store=postgres_url, timeout=300) as runtime:
+        sending = asyncio.create_task(runtime.send(Entry("asker", 0, signal.SIGSTOP), LEDGER))
+        await until(lambda: lines(tmp_path / "deliveries"))
+        other = await start_worker(temporal, postgres_url)
+        assert [await sending, await runtime.send(Entry("asker", 1), LEDGER)] == [1, 2]
+        frozen.send_signal(signal.SIGCONT)
+        await until((tmp_path / "woke").exists)
+        other.terminate()
+        await asyncio.to_thread(other.wait)
+
+        assert (await runtime.send(Read(), LEDGER)).entries == {"asker": [0, 1]}

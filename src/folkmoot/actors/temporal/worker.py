@@ -58,6 +58,7 @@ class Worker:
         self._types: list[str] = []
         self._pollers: list[worker.Worker] = []
         self._tasks: list[asyncio.Task[None]] = []
+        self._may_have_unsorted = True
         self._taking = asyncio.Lock()
         self._heartbeats = Heartbeats(client)
         self.deliveries = Deliveries(dispatcher, receipts, self._name)
@@ -234,7 +235,9 @@ class Worker:
 
     async def _adopt_orphans(self, types: Sequence[str]) -> None:
         """Mail of format 1 that no open mailbox will give us must not hold up its key for good."""
-        for actor in await self._mail.unsorted_actors():
+        actors = await self._mail.unsorted_actors() if self._may_have_unsorted else []
+        self._may_have_unsorted = bool(actors)  # no more is ever written
+        for actor in actors:
             type, _, key = actor.partition("/")
             if type in types and not await self._is_open(self._names.mailbox_workflow(type, key)):
                 await self._mail.adopt(type, await self._mail.unsorted(actor))
