@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from folkmoot.actors.addresses import ActorId
 from folkmoot.actors.codec import codec_for, kinds_of
 from folkmoot.actors.errors import ActorError, too_large
-from folkmoot.budget import Budget
+from folkmoot.budget import Budget, keyed, own_limits
 from folkmoot.errors import FolkmootError
 from folkmoot.journal.faults import dump_error, load_error
 from folkmoot.store.letters import StoredEnvelope
@@ -34,7 +34,8 @@ class Envelope:
     max_bytes: int
     id: str = ""
     kept: bool = False
-    budget: Budget | None = None
+    budget: Sequence[Budget] = ()  # its own limits, and the keyed budgets that it is charged to
+    labels: Mapping[str, str] | None = None
     answers: Mapping[str, str | bool] | None = None
     chain: tuple[ActorId, ...] = ()
     one_way: bool = False
@@ -78,10 +79,11 @@ class Envelope:
 
     def head(self) -> str:
         """All that is stored beside the body, as JSON."""
-        names = ("to", "kinds", "max_bytes", "answers", "chain", "one_way", "trace")
-        return json.dumps(
-            {name: getattr(self, name) for name in names} | {"budget": self.budget and self.budget.limits()}
-        )
+        names = ("to", "kinds", "max_bytes", "answers", "chain", "one_way", "trace", "labels")
+        head = {name: getattr(self, name) for name in names} | {"budget": None}
+        if self.budget:
+            head |= {"budget": own_limits(self.budget), "keys": [one.to_dict() for one in keyed(self.budget)]}
+        return json.dumps(head)
 
     @classmethod
     def read(cls, stored: StoredEnvelope) -> Envelope:
@@ -94,7 +96,8 @@ class Envelope:
             head["max_bytes"],
             id=stored.id,
             kept=True,
-            budget=None if head["budget"] is None else Budget(**head["budget"]),
+            budget=[Budget(**one) for one in (head["budget"], *head.get("keys", ())) if one is not None],
+            labels=head.get("labels"),
             answers=head["answers"],
             chain=tuple(ActorId(*one) for one in head["chain"]),
             one_way=head["one_way"],

@@ -15,10 +15,10 @@ from folkmoot.actors.addresses import ActorId
 from folkmoot.actors.envelope import Envelope, Receipt
 from folkmoot.actors.errors import ActorError
 from folkmoot.actors.transport import Transport
-from folkmoot.budget import COUNTED, Budget
-from folkmoot.errors import BudgetExceeded, FolkmootError, InputNeeded
+from folkmoot.budget import COUNTED, Account, Budget, Budgets, as_list, keyed, own_limits
+from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, InputNeeded
 from folkmoot.events import Caught, Recorded, RunStarted
-from folkmoot.gates.allowance import lend
+from folkmoot.gates.allowance import keys_at, lend
 from folkmoot.gates.question import ask
 from folkmoot.journal.log import Log
 from folkmoot.run.scope import Scope, current
@@ -87,8 +87,9 @@ async def post_to_all(
     timeout: float | None,
 ) -> None:
     """No reply comes to give anything back, so each gets just the budget given for it, and that is spent for good."""
-    limited = {name: 0 for name in COUNTED if any(name in account.limits for account in scope.accounts)}
-    given: dict[str, Any] = limited | (envelope.budget.limits() if envelope.budget else {})
+    limited = {name: 0 for name in COUNTED if any(name in account.limits for account in own_accounts(scope))}
+    given: dict[str, Any] = limited | own_limits(envelope.budget)
+    envelope.labels, keys = labels_at(scope), keys_for(scope, transport, envelope.budget)
 
     async def compute(scope: Scope) -> None:
         for to in await targets():
@@ -97,12 +98,45 @@ async def post_to_all(
 
     async def post_one(envelope: Envelope, scope: Scope) -> None:
         async def work(allowance: Budget) -> None:
-            await transport.post(replace(envelope, budget=allowance if allowance.limits() else None), timeout)
+            await transport.post(replace(envelope, budget=[allowance, *keys] if allowance.limits() else keys), timeout)
 
         _address(scope, transport, envelope)
         await _lend(scope, work, Budget(**given))
 
     await scope.recorded(envelope.what, envelope.fingerprint, compute)
+
+
+def own_accounts(scope: Scope) -> list[Account]:
+    """The budgets at `scope` that only this process knows of, and so must lend from."""
+    return [account for account in scope.accounts if account.key is None]
+
+
+def keys_for(scope: Scope, transport: Transport, given: Budgets) -> list[Budget]:
+    """The keyed budgets for work that has a run of its own: those that bind its sender, and those that it was given."""
+    ours, theirs = scope.journal.store, transport.dispatcher.store
+    keys = keys_at(scope)
+    if keys and ours is not theirs:
+        raise ConfigError(
+            f'The budget with the key "{keys[0].key}" is counted in the store {ours}, but the runtime would count its '
+            f"actors' calls in the store {theirs}. Give the run and the runtime the same one."
+        )
+    check_keys(transport, given)
+    return keyed([*keys, *as_list(given)])
+
+
+def check_keys(transport: Transport, given: Budgets) -> None:
+    """Refuse a keyed budget that the runtime could count only in its own memory."""
+    keys = keyed(given)
+    if keys and not transport.dispatcher.durable:
+        raise ConfigError(
+            f'The budget with the key "{keys[0].key}" is counted in a store, and this runtime has none. '
+            'Give it one, such as Runtime(store="actors.db").'
+        )
+
+
+def labels_at(scope: Scope) -> dict[str, str] | None:
+    """What a run has its actors do is filed under its labels too."""
+    return dict(scope.journal.info.tags.labels) or None
 
 
 async def _lend(scope: Scope, work: Callable[[Budget], Awaitable[Usage | None]], most: Budget | None) -> None:
@@ -129,11 +163,12 @@ def _address(scope: Scope, transport: Transport, envelope: Envelope) -> None:
 
 
 async def _send_away(scope: Scope, transport: Transport, envelope: Envelope, timeout: float | None) -> Receipt:
-    most, receipt, before = envelope.budget, Receipt(), Usage()
+    most, receipt, before = Budget(**own_limits(envelope.budget)), Receipt(), Usage()
+    envelope.labels, keys = labels_at(scope), keys_for(scope, transport, envelope.budget)
 
     async def work(allowance: Budget) -> Usage | None:
         nonlocal receipt
-        envelope.budget = allowance
+        envelope.budget = [allowance, *keys]
         receipt = await transport.send(envelope, timeout)
         return receipt.usage if receipt.delivered else before
 
@@ -149,15 +184,19 @@ async def _send_away(scope: Scope, transport: Transport, envelope: Envelope, tim
             one.id: await ask(scope, replace(one, id=scope.at(f"ask{fingerprint(one.id)}"))) for one in pending
         }
     if isinstance(error, BudgetExceeded):
-        receipt.error = _as_ours(error, scope, most, envelope.budget)
+        receipt.error = _as_ours(error, scope, most, envelope.budget[0])
     return receipt
 
 
-def _as_ours(error: BudgetExceeded, scope: Scope, most: Budget | None, allowance: Budget | None) -> BudgetExceeded:
+def _as_ours(error: BudgetExceeded, scope: Scope, most: Budget, allowance: Budget) -> BudgetExceeded:
     """Name the budget that really ran out: the caller may carry on from the send's own, but not from one above it."""
     name = error.limit
-    above = [account for account in scope.accounts if name in account.limits]
-    if above and not error.step and getattr(allowance, name) != getattr(most, name, None):
+    if error.key is not None:
+        given_at = [account.step for account in scope.accounts if account.key == error.key and not error.step]
+        error.step = given_at[0] if given_at else scope.step
+        return error
+    above = [account for account in own_accounts(scope) if name in account.limits]
+    if above and not error.step and getattr(allowance, name) != getattr(most, name):
         return min(above, key=lambda one: one.deadline if name == "seconds" else one.left(name)).exceeded(name)
     error.step = scope.step
     return error

@@ -22,7 +22,7 @@ from folkmoot.actors.handlers import handler_for
 from folkmoot.actors.instances import ActorType, Factory
 from folkmoot.actors.local import LocalTransport
 from folkmoot.actors.transport import Transport
-from folkmoot.budget import Budget, check_budget
+from folkmoot.budget import Budgets, as_list, check_budget
 from folkmoot.errors import ConfigError, require_count
 from folkmoot.events import Event
 from folkmoot.members.member import Member
@@ -196,7 +196,7 @@ class Runtime:
         *,
         reply: Any = None,
         timeout: Timeout = ...,
-        budget: Budget | None = None,
+        budget: Budgets = None,
         message_id: str | None = None,
         answers: Answers = None,
     ) -> Coroutine[Any, Any, Any]:
@@ -223,7 +223,7 @@ class Runtime:
         return journaled.start(envelope, sending)
 
     def post(
-        self, message: Any, to: ActorId, *, budget: Budget | None = None, message_id: str | None = None
+        self, message: Any, to: ActorId, *, budget: Budgets = None, message_id: str | None = None
     ) -> Coroutine[Any, Any, None]:
         """Send without waiting for the handler. This returns once the message has its place in line."""
         addresses.check_id(to)
@@ -235,7 +235,7 @@ class Runtime:
         return journaled.start(envelope, partial(self._post_to_all, envelope, targets))
 
     def publish(
-        self, message: Any, topic: str, *, key: str = "default", budget: Budget | None = None
+        self, message: Any, topic: str, *, key: str = "default", budget: Budgets = None
     ) -> Coroutine[Any, Any, None]:
         """`post` to each subscriber of `topic`. For a type that subscribes, the instance is that of `key`."""
         addresses.check_key(topic, "A topic")
@@ -259,7 +259,7 @@ class Runtime:
         addresses.check_id(id)
         return RemoteMember(name or id.type, description, lambda turn: self.send(turn, id, timeout=timeout))
 
-    async def submit(self, type: str, task: Any, *, run_id: str | None = None, budget: Budget | None = None) -> str:
+    async def submit(self, type: str, task: Any, *, run_id: str | None = None, budget: Budgets = None) -> str:
         """Have a worker run the Agent, Chat, Graph or step that is registered as `type`. Return the run's id."""
         addresses.check_type(type)
         parent = _unlimited_run()
@@ -267,15 +267,21 @@ class Runtime:
             run_id = await journaled.run_id_for(parent, self._envelope(task, ActorId(type), budget, None, is_task=True))
         run_id = new_run_id() if run_id is None else run_id
         envelope = self._envelope(task, ActorId(type, f"run {run_id}"), budget, run_id, is_task=True)
+        if parent:
+            envelope.budget = [*envelope.budget, *journaled.keys_for(parent, self._transport, None)]
+            envelope.labels = journaled.labels_at(parent)
         await self._transport.post(replace(envelope, one_way=True), self.timeout)
         return run_id
 
-    async def resume(self, run_id: str, *, answers: Answers = None, budget: Budget | None = None) -> None:
+    async def resume(self, run_id: str, *, answers: Answers = None, budget: Budgets = None) -> None:
         """Have a worker carry on a submitted run that has paused or failed."""
         check_budget(budget)
         addresses.check_answers(answers)
-        _unlimited_run()
-        await submitted.resume(self._opened(), run_id, answers, budget, self.timeout)
+        transport, parent = self._opened(), _unlimited_run()
+        journaled.check_keys(transport, budget)
+        if parent:
+            budget = [*as_list(budget), *journaled.keys_for(parent, transport, None)]
+        await submitted.resume(transport, run_id, answers, budget, self.timeout)
 
     async def result(self, run_id: str) -> Result[Any]:
         """Wait for a submitted run to end. It raises as `run` would, and its values are plain JSON."""
@@ -293,15 +299,15 @@ class Runtime:
         addresses.check_seconds("timeout", given)
         return given
 
-    def _envelope(
-        self, message: Any, to: ActorId, budget: Budget | None, id: str | None, is_task: bool = False
-    ) -> Envelope:
+    def _envelope(self, message: Any, to: ActorId, budget: Budgets, id: str | None, is_task: bool = False) -> Envelope:
         self._opened()
         check_budget(budget)
         if id is not None:
             check_run_id(id)
         envelope = Envelope.of(message, to, self.max_message_bytes, is_task)
-        envelope.id, envelope.kept, envelope.budget = id or "", id is not None, budget
+        envelope.id, envelope.kept, envelope.budget = id or "", id is not None, as_list(budget)
+        if budget and (is_task or not current.get()):  # within a run, it may be counted in that run's store
+            journaled.check_keys(self._transport, budget)
         return envelope
 
     async def _send(self, envelope: Envelope, cls: type, reply: Any, timeout: float | None, step: Scope | None) -> Any:
@@ -355,6 +361,7 @@ def _fingerprint_of_turn(turn: ChatTurn, to: ActorId) -> str:
 
 
 def _unlimited_run() -> Scope | None:
-    if (parent := current.get()) and parent.accounts:
+    parent = current.get()
+    if parent and journaled.own_accounts(parent):
         raise ConfigError("A submitted run would escape the budget of the run that is going. Use runtime.send.")
     return parent

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from folkmoot.actors.envelope import Envelope
 from folkmoot.actors.journaled import attach_result
 from folkmoot.actors.transport import Outdated, Transport
-from folkmoot.budget import Budget
+from folkmoot.budget import Budget, Budgets, keyed, keyed_over, own_limits
 from folkmoot.errors import ConfigError
 from folkmoot.events import Answered, Event, Finished
 from folkmoot.journal.log import Log
@@ -18,6 +19,8 @@ from folkmoot.run.answers import check_answers
 from folkmoot.run.manage import read_run
 from folkmoot.run.options import check_run_id
 from folkmoot.store.letters import StoredEnvelope
+
+CHECK_SECONDS = 10
 
 
 async def _envelope_of(transport: Transport, run_id: str) -> StoredEnvelope:
@@ -34,9 +37,10 @@ async def resume(
     transport: Transport,
     run_id: str,
     answers: Mapping[str, str | bool] | None,
-    budget: Budget | None,
+    budget: Budgets,
     timeout: float | None,
 ) -> None:
+    """Put the run in line again, with these answers and limits beside those that it has."""
     envelope = Envelope.read(stored := await _envelope_of(transport, run_id))
     if answers:
         check_answers(log := await read_run(transport.dispatcher.store, run_id), answers)
@@ -47,7 +51,8 @@ async def resume(
         return
     if answers or budget:  # a worker that still has it would never see them
         envelope.replaces = stored.head
-    envelope.budget = Budget(**{**(envelope.budget or Budget()).limits(), **(budget or Budget()).limits()})  # type: ignore[arg-type]
+    keys = keyed_over([one.to_dict() for one in keyed(envelope.budget)], budget)
+    envelope.budget = [Budget(**own_limits(envelope.budget) | own_limits(budget)), *(Budget(**one) for one in keys)]
     try:
         await transport.post(envelope, timeout)
     except Outdated:  # someone else answered at the same moment, and theirs must count too
@@ -55,14 +60,21 @@ async def resume(
 
 
 async def result(transport: Transport, run_id: str) -> Result[Any]:
-    await _envelope_of(transport, run_id)
-    if error := (await transport.receipts.of(run_id)).error:
-        await attach_result(error, transport, run_id)
-        raise error
+    """Wait for the run to end."""
+    receipt = None
+    while not receipt:
+        await _envelope_of(transport, run_id)  # again and again, since a deleted run never gets a receipt
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CHECK_SECONDS):
+                receipt = await transport.receipts.of(run_id)
+    if receipt.error:
+        await attach_result(receipt.error, transport, run_id)
+        raise receipt.error
     return (await read_run(transport.dispatcher.store, run_id)).result()
 
 
 async def watch(transport: Transport, run_id: str) -> AsyncGenerator[Event, None]:
+    """The run's stored events, as they come."""
     store, log = transport.dispatcher.store, None
     end = asyncio.create_task(result(transport, run_id))
     try:
