@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from folkmoot import events as events, speakers as speakers, stop as stop
+    from folkmoot.a2a import A2A as A2A
     from folkmoot.actors import (
         Actor as Actor,
         ActorError as ActorError,
@@ -61,6 +62,7 @@ _HOMES = {
     "actors": ["Actor", "ActorError", "ActorId", "Runtime", "handler"],
     "otel": ["instrument"],
     "mcp": ["MCP"],
+    "a2a": ["A2A"],
     "code.sandbox": ["Sandbox"],
     "code.runner": ["CodeRunner"],
     "deep": ["DeepAgent"],

@@ -220,6 +220,8 @@ def test_the_schema_has_every_route_of_the_api_and_none_of_the_viewer_s(serve):
     assert set(paths) == {
         "/health",
         "/api/teams",
+        "/api/spend",
+        "/api/conversations/{conversation_id}",
         "/api/runs",
         *(f"/api/runs/{{run_id}}{action}" for action in actions),
     }

@@ -65,7 +65,7 @@ class Memory(Rule):
         """What earlier runs remembered, as it was when this one began."""
 
         async def read(scope: Scope) -> Any:
-            return json.loads((await scope.journal.store.load(f"memory/{name}"))[1] or "[]")
+            return json.loads((await scope.journal.store.load(_key(scope, name)))[1] or "[]")
 
         scope = chat_scope.labelled("memory")
         earlier = scope.journal.find(Recorded, scope.step)
@@ -130,7 +130,7 @@ class _Edit(Tool):
         if not journal.find(Recorded, step):
             self._check(_with_edits(self._known, journal, parent_of(scope.step)), fact)
             journal.add(Recorded(step, self.name, "", fact))
-        key = f"memory/{self._memory}"
+        key = _key(scope, self._memory or "")
         while self._memory:  # until no other run has written in between
             version, stored = await journal.store.load(key)
             facts = _applied(json.loads(stored or "[]"), self.name, fact)
@@ -144,3 +144,9 @@ class _Edit(Tool):
             raise ValueError(wording.MEMORY_FULL.format(most=MAX_LEARNT_FACTS))
         if self.name == "forget" and after == before:
             raise ValueError(wording.NO_SUCH_FACT.format(suggestion=suggest(fact, after) if after else ""))
+
+
+def _key(scope: Scope, name: str) -> str:
+    """Where a named memory is stored. On a server that has callers, each has its own."""
+    caller = scope.journal.info.tags.caller
+    return f"memory/{name}" if caller is None else f"memory-of/{json.dumps([caller, name])}"

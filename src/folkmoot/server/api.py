@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Header, Query, Response
 from fastapi.security import HTTPBearer
 
+from folkmoot.errors import ConfigError
 from folkmoot.server import shapes
 from folkmoot.server.data import listed, result_data, to_json
 from folkmoot.server.sessions import CallerSession
 from folkmoot.server.stream import event_stream, run_events
+from folkmoot.service import Session
+from folkmoot.values import plain
 from folkmoot.views import as_html, as_markdown
 
 _FILES = {"markdown": (as_markdown, "text/markdown", "md"), "html": (as_html, "text/html", "html")}
+
+Labels = Annotated[Sequence[str], Query(description="Only runs with this label, as `name=value`. It may be repeated.")]
 
 router = APIRouter(
     dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the schema only: the guard checks it
@@ -27,21 +34,45 @@ router = APIRouter(
 async def list_teams(session: CallerSession) -> list[shapes.TeamInfo]:
     """The teams that this server can run."""
     return [
-        shapes.TeamInfo(name=name, description=team.description, task=team.task, budget=team.budget.limits())
+        shapes.TeamInfo(name=name, description=session.description(name), task=team.task, budget=team.budget.limits())
         for name, team in session.teams.by_name.items()
     ]
+
+
+@router.get("/conversations/{conversation_id:path}", response_model=shapes.Conversation)
+async def get_conversation(session: CallerSession, conversation_id: str) -> Response:
+    """A conversation's messages, and its latest runs."""
+    messages = plain(await session.conversation(conversation_id))
+    runs = [listed(info, session.access) for info in await session.runs(conversation_id=conversation_id)]
+    return _json({"id": session.access.shown_id(conversation_id), "messages": messages, "runs": runs})
+
+
+@router.get("/spend", response_model=shapes.Spend)
+async def get_spend(
+    session: CallerSession,
+    by: Annotated[Sequence[str], Query(description="`day`, `agent`, `model`, `team` or a label's name.")] = (),
+    label: Labels = (),
+    since: Annotated[datetime | None, Query(description="A date or a time, in UTC unless it says otherwise.")] = None,
+) -> Response:
+    """What runs have used, in groups. `by` may be repeated."""
+    groups = await session.spend(by, _pairs(label), since and since.replace(tzinfo=since.tzinfo or UTC))
+    return _json({"groups": [{"by": dict(zip(by, key, strict=True)), "usage": plain(groups[key])} for key in groups]})
 
 
 @router.get("/runs", response_model=shapes.RunPage)
 async def list_runs(
     session: CallerSession,
     search: Annotated[str, Query(max_length=200, description="Part of an id, name, status or task.")] = "",
+    label: Labels = (),
+    conversation_id: Annotated[str | None, Query(max_length=200)] = None,
     before: Annotated[int | None, Query(ge=0, lt=2**53)] = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
 ) -> Any:
     """The store's runs, newest first, whichever process wrote them."""
-    found = await session.runs(search=search.strip(), before=before, limit=limit + 1)
-    runs = [listed(info) for info in found[:limit]]
+    found = await session.runs(
+        search=search.strip(), labels=_pairs(label), conversation_id=conversation_id, before=before, limit=limit + 1
+    )
+    runs = [listed(info, session.access) for info in found[:limit]]
     return {"runs": runs, "next": found[limit - 1].key if len(found) > limit else None}
 
 
@@ -50,9 +81,15 @@ async def start_run(session: CallerSession, body: shapes.Start) -> Any:
     """Start a run. It goes on whether or not anyone follows it."""
     images = [picture.as_image() for picture in body.images]
     run_id = await session.start(
-        body.team, body.task, images=images, run_id=body.run_id, budget=body.budget.as_budget()
+        body.team,
+        body.task,
+        images=images,
+        run_id=body.run_id,
+        conversation_id=body.conversation_id,
+        labels=body.labels,
+        budget=body.budget.as_budget(),
     )
-    return listed(await session.info(run_id))
+    return await _summary(session, run_id)
 
 
 @router.get(
@@ -66,35 +103,35 @@ async def follow_run(
 ) -> Response:
     """The run's events, live until it stops. The last is of the kind `status`."""
     follower = await session.follow(run_id, after if last_event_id is None else last_event_id)
-    return event_stream(run_events(follower))
+    return event_stream(run_events(follower, session.access))
 
 
 @router.post("/runs/{run_id:path}/answer", status_code=202, response_model=shapes.RunSummary)
 async def answer_run(session: CallerSession, run_id: str, body: shapes.Answer) -> Any:
     """Answer what a paused run waits for, and resume it."""
-    await session.resume(run_id, body.answers, budget=body.budget.as_budget())
-    return listed(await session.info(run_id))
+    await session.resume(run_id, body.as_answers(), budget=body.budget.as_budget())
+    return await _summary(session, run_id)
 
 
 @router.post("/runs/{run_id:path}/resume", status_code=202, response_model=shapes.RunSummary)
 async def resume_run(session: CallerSession, run_id: str, body: shapes.Resume | None = None) -> Any:
     """Carry on a run that stopped short, or run a fork. Limits that are not given stay as they were."""
     await session.resume(run_id, budget=body.budget.as_budget() if body else None)
-    return listed(await session.info(run_id))
+    return await _summary(session, run_id)
 
 
 @router.post("/runs/{run_id:path}/cancel", status_code=202, response_model=shapes.RunSummary)
 async def cancel_run(session: CallerSession, run_id: str) -> Any:
-    """Stop a run, so that it can be resumed. One in another process stops within about a second."""
+    """Stop a run, or withdraw its questions. It can be resumed. One in another process takes about a second."""
     await session.cancel(run_id)
-    return listed(await session.info(run_id))
+    return await _summary(session, run_id)
 
 
 @router.post("/runs/{run_id:path}/fork", status_code=201, response_model=shapes.RunSummary)
 async def fork(session: CallerSession, run_id: str, body: shapes.Fork) -> Any:
     """Copy a run up to a turn. This costs nothing: resume the copy to run it."""
     copy = await session.fork(run_id, body.at, body.run_id)
-    return listed(await session.info(copy))
+    return await _summary(session, copy)
 
 
 @router.get("/runs/{run_id:path}/export", response_class=Response)
@@ -112,4 +149,25 @@ async def export_run(session: CallerSession, run_id: str, format: Literal["html"
 async def get_run(session: CallerSession, run_id: str) -> Response:
     """The run's result so far."""
     async with session.reading(run_id) as log:
-        return Response(to_json(listed(log.info) | result_data(log)), media_type="application/json")
+        return _json(listed(log.info, session.access) | result_data(log, session.access))
+
+
+@router.delete("/runs/{run_id:path}", status_code=204)
+async def delete_run(session: CallerSession, run_id: str) -> None:
+    """Remove a run and its forks for good. What it spent under a budget's key stays counted."""
+    await session.delete(run_id)
+
+
+async def _summary(session: Session, run_id: str) -> dict[str, Any]:
+    return listed(await session.info(run_id), session.access)
+
+
+def _pairs(labels: Sequence[str]) -> dict[str, str]:
+    if not all("=" in label for label in labels):
+        raise ConfigError("Give each label as name=value, as in ?label=customer=7.")
+    return dict(label.split("=", 1) for label in labels)
+
+
+def _json(value: Any) -> Response:
+    """What models and tools wrote may hold a NaN, which FastAPI's own encoder refuses."""
+    return Response(to_json(value), media_type="application/json")

@@ -11,18 +11,19 @@ from typing import Any, Literal
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
 
-from folkmoot.budget import Budget
-from folkmoot.errors import FolkmootError, require_count
-from folkmoot.messages import clip, encodable
+from folkmoot.budget import Budgets
+from folkmoot.errors import ConfigError, FolkmootError, require_count
 from folkmoot.run.options import OnChange, check_on_change
-from folkmoot.server import api, viewer
-from folkmoot.server.guard import Guard, check_token
+from folkmoot.server import api, errors, viewer
+from folkmoot.server.guard import Guard, Identify, check_token
+from folkmoot.server.protocols import add_protocols
 from folkmoot.server.shapes import Health
 from folkmoot.service import Service
-from folkmoot.service.refusals import Code, refusal_for
+from folkmoot.service.service import CallerById
 from folkmoot.service.teams import GivenTeams, Teams
 from folkmoot.store import StoreSpec
 from folkmoot.views.page import stylesheet
@@ -31,40 +32,56 @@ MAX_BODY_BYTES = 16_000_000
 MAX_RUNS = 200
 
 _STATIC = Path(__file__).with_name("static")
-_STATUSES: dict[Code, int] = {
-    "invalid": 422,
-    "unknown_team": 422,
-    "not_found": 404,
-    "forbidden": 403,
-    "conflict": 409,
-    "budget": 429,
-    "full": 429,
-    "unavailable": 503,
-    "failed": 500,
-}
 
 
 def create_app(
     teams: GivenTeams = (),
     *,
     store: StoreSpec,
-    budget: Budget | None = None,
+    budget: Budgets = None,
     token: str | Literal[False] | None = None,
     deps: Any = None,
     max_runs: int = MAX_RUNS,
     max_body_bytes: int = MAX_BODY_BYTES,
     on_change: OnChange = "continue",
+    caller: Identify | None = None,
+    caller_by_id: CallerById | None = None,
 ) -> FastAPI:
-    """An app that shows every run in `store`, and runs `teams`: agents, chats, graphs, steps or team files.
+    """An ASGI app that runs `teams` for any client: our API and viewer, OpenAI's API, MCP, AG-UI and A2A.
 
-    `budget` is the most that each run may have. Without a `token` the app answers only on loopback; `token=False` says
-    that the app it is mounted in does the authentication.
+    Args:
+        teams: Agents, chats, graphs, steps or paths of team files: a list, or a mapping from names.
+        store: A SQLite path or a `postgresql://` URL.
+        budget: The most that each run may have. One with a key binds all of them together.
+        token: What clients must send, and it shows them every run. With neither this nor `caller`, the app answers
+            only on loopback. False says that the app which it is mounted in does the authentication.
+        deps: Passed to every run whose caller has none.
+        max_runs: How many runs it does at once.
+        max_body_bytes: The largest request that it reads.
+        on_change: Whether an old run goes on under a changed team, or is refused.
+        caller: A function of the request, sync or async, in place of the token. It returns a `Caller`, who sees only
+            their own runs, or None to refuse.
+        caller_by_id: Gives a run's owner from their id, for when staff answer it or it is picked up after a restart.
     """
     require_count("max_runs", max_runs)
     require_count("max_body_bytes", max_body_bytes)
     check_token(token)
     check_on_change(on_change)
-    service = Service(Teams(teams, budget or Budget()), store, deps=deps, max_runs=max_runs, on_change=on_change)
+    for name, function in (("caller", caller), ("caller_by_id", caller_by_id)):
+        if function is not None and not callable(function):
+            raise ConfigError(f"{name} is a function that returns a Caller, not {type(function).__name__}.")
+    if caller and token:
+        raise ConfigError(
+            "caller= takes the place of the token. Leave out token=, and return a Caller with staff=True."
+        )
+    service = Service(
+        Teams(teams, budget),
+        store,
+        deps=deps,
+        max_runs=max_runs,
+        on_change=on_change,
+        caller_by_id=caller_by_id,
+    )
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -83,13 +100,18 @@ def create_app(
         max_body_size=max_body_bytes,
         # The viewer asks for news many times a second, which would bury the runs' own traces.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        exception_handlers={FolkmootError: _our_error, RequestValidationError: _malformed},
+        exception_handlers={
+            FolkmootError: errors.on_our_error,
+            RequestValidationError: errors.on_malformed,
+            HTTPException: errors.on_http_error,
+        },
     )
-    app.state.service = service
-    app.add_middleware(Guard, token=token)
+    app.state.service, app.state.has_token, app.state.max_body_bytes = service, bool(token), max_body_bytes
+    app.add_middleware(Guard, token=token, identify=caller)
     app.include_router(api.router, prefix="/api")
     app.include_router(viewer.router, prefix="/api/viewer", include_in_schema=False)
     app.get("/health", responses={503: {"model": Health}})(health)
+    add_protocols(app)
     _add_files(app)
     return app
 
@@ -113,17 +135,3 @@ def _add_files(app: FastAPI) -> None:
 
     mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say otherwise, and then no module loads
     app.mount("/static", StaticFiles(directory=_STATIC))
-
-
-async def _our_error(_: Request, error: FolkmootError) -> Response:
-    refusal = refusal_for(error)
-    headers = {"Retry-After": "5"} if refusal.code == "full" else None
-    return JSONResponse({"detail": str(refusal)}, _STATUSES[refusal.code], headers)
-
-
-async def _malformed(_: Request, error: RequestValidationError) -> Response:
-    """One sentence like every other error, and without FastAPI's echo of the input, which may be megabytes."""
-    if isinstance(error.body, bytes):  # as `curl -d` sends it
-        return JSONResponse({"detail": "Send the body as JSON, with the header Content-Type: application/json."}, 422)
-    problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()[:10])
-    return JSONResponse({"detail": clip(encodable("; ".join(problems)), 2000)}, 422)

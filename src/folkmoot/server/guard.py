@@ -8,15 +8,22 @@ from __future__ import annotations
 
 import hmac
 import re
+from collections.abc import Awaitable, Callable
 from ipaddress import ip_address
 from typing import Literal
 
 from starlette.datastructures import MutableHeaders
-from starlette.requests import HTTPConnection
-from starlette.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from folkmoot import loops
 from folkmoot.errors import ConfigError
+from folkmoot.server.errors import CALLER, error_response, route_path
+from folkmoot.service.callers import Caller
+from folkmoot.service.refusals import logger
+
+Identify = Callable[[Request], Caller | Awaitable[Caller | None] | None]
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -32,6 +39,7 @@ _PUBLIC = re.compile(r"/?|/static/[\w.-]+|/health")
 
 
 def check_token(token: object) -> None:
+    """Refuse a token that is easy to guess, or that a header or cookie can't carry."""
     is_token = isinstance(token, str) and re.fullmatch(r"[A-Za-z0-9._~+/=-]{16,}", token)
     if not (token is None or token is False or is_token):
         raise ConfigError(
@@ -41,6 +49,7 @@ def check_token(token: object) -> None:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether `host`, a name or an address, is this machine's own."""
     try:
         address = ip_address(host)
     except ValueError:
@@ -54,18 +63,22 @@ def cookie_name(request: HTTPConnection) -> str:
 
 
 def bearer(request: HTTPConnection) -> str:
+    """The request's bearer token, or nothing."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str | Literal[False] | None) -> None:
-        self._app, self._token = app, token
+    """Stands before every route. It lets a request in by `token`, or by what `identify` says of it."""
+
+    def __init__(self, app: ASGIApp, token: str | Literal[False] | None, identify: Identify | None) -> None:
+        self._app, self._token, self._identify = app, token, identify
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        is_public = _PUBLIC.fullmatch(scope["path"].removeprefix(scope.get("root_path", ""))) is not None
+        request = Request(scope)
+        is_public = _PUBLIC.fullmatch(route_path(request)) is not None
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -73,21 +86,46 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS | caching)
             await send(message)
 
-        return await (self._refusal(HTTPConnection(scope), is_public) or self._app)(scope, receive, send_with_headers)
+        try:
+            await self._admit(request, is_public)
+        except HTTPException as refusal:
+            response = error_response(request, refusal.status_code, str(refusal.detail), headers=refusal.headers)
+            return await response(scope, receive, send_with_headers)
+        return await self._app(scope, receive, send_with_headers)
 
-    def _refusal(self, request: HTTPConnection, is_public: bool) -> JSONResponse | None:
+    async def _admit(self, request: Request, is_public: bool) -> None:
         """The viewer's files hold no data, and must load for it to ask for the token. A balancer has none."""
-        if self._token is None and not _is_local(request):
-            return _refuse(403, "This server answers only on localhost. To reach it another way, give it a token.")
+        is_open_to_all = self._token is None and not self._identify
+        if is_open_to_all and not _is_local(request):
+            raise HTTPException(403, "This server answers only on localhost. To reach it another way, give it a token.")
         if is_public:
-            return None
+            return
         if _is_from_another_site(request):
-            return _refuse(403, "Pages from another origin may not call this server.")
+            raise HTTPException(403, "Pages from another origin may not call this server.")
         if self._token:
             given = bearer(request) or request.cookies.get(cookie_name(request), "")
             if not hmac.compare_digest(given.encode(), self._token.encode()):
-                return _refuse(401, "This server needs its token, in the header Authorization: Bearer TOKEN.")
-        return None
+                raise _unknown("This server needs its token, in the header Authorization: Bearer TOKEN.")
+        request.scope[CALLER] = await _caller_of(request, self._identify) if self._identify else None
+
+
+async def _caller_of(request: Request, identify: Identify) -> Caller:
+    kept_by_viewer = request.cookies.get(cookie_name(request))
+    if kept_by_viewer and "authorization" not in request.headers:
+        header = (b"authorization", f"Bearer {kept_by_viewer}".encode())
+        request = Request({**request.scope, "headers": [*request.scope["headers"], header]})
+    try:
+        caller = await loops.call(identify, request)
+        if not isinstance(caller, Caller | None):
+            raise TypeError(f"caller= must return a Caller or None, not {type(caller).__name__}.")
+    except HTTPException:
+        raise
+    except Exception:
+        logger.exception("The function given as caller= failed.")
+        raise HTTPException(500, "The server could not work out who is calling.") from None
+    if caller is None:
+        raise _unknown("This server doesn't know who you are. Send the credentials that you were given for it.")
+    return caller
 
 
 def _is_local(request: HTTPConnection) -> bool:
@@ -104,5 +142,5 @@ def _is_from_another_site(request: HTTPConnection) -> bool:
     return origin is not None and origin.partition("://")[2].lower() != request.headers.get("host", "?").lower()
 
 
-def _refuse(status: int, why: str) -> JSONResponse:
-    return JSONResponse({"detail": why}, status, {"WWW-Authenticate": "Bearer"} if status == 401 else None)
+def _unknown(why: str) -> HTTPException:
+    return HTTPException(401, why, {"WWW-Authenticate": "Bearer"})

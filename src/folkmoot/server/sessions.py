@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from folkmoot.server.errors import CALLER
 from folkmoot.service import Service, Session
 
 
@@ -13,7 +14,10 @@ async def session_of(request: Request) -> Session:
     """The session of a request that the guard has let in."""
     service: Service = request.app.state.service
     await service.open()
-    return Session(service)
+    caller = request.scope[CALLER]
+    if caller:
+        await service.attend(caller)
+    return Session(service, caller)
 
 
 CallerSession = Annotated[Session, Depends(session_of)]

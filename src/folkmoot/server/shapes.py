@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from base64 import b64decode
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from folkmoot.budget import Budget
-from folkmoot.errors import ConfigError
 from folkmoot.messages import Image, Message
-from folkmoot.result import Agreement, Question, Stop
+from folkmoot.result import Agreement, Approve, Question, Stop
+from folkmoot.server.bodies import image_from_base64
 from folkmoot.usage import Usage
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
@@ -40,11 +39,7 @@ class Picture(_Request):
     base64: str
 
     def as_image(self) -> Image:
-        try:
-            data = b64decode(self.base64, validate=True)
-        except ValueError:
-            raise ConfigError("An image is not valid base64. Send its bytes alone, with no data: prefix.") from None
-        return Image.from_bytes(data, self.media_type)
+        return image_from_base64(self.base64, self.media_type)
 
 
 class Start(_Request):
@@ -52,6 +47,10 @@ class Start(_Request):
     task: str | None = Field(None, description="The team file's, if left out.")
     images: list[Picture] = Field([], max_length=100)
     run_id: NewId | None = None
+    conversation_id: str | None = Field(
+        None, max_length=200, description="Makes the task that conversation's next message."
+    )
+    labels: dict[str, str] = Field({}, max_length=40)
     budget: Limits = Limits()
 
 
@@ -59,8 +58,20 @@ class Resume(_Request):
     budget: Limits = Limits()
 
 
+class Edit(_Request):
+    """Approves a tool call, with these of its arguments changed."""
+
+    approve: dict[str, Any]
+
+
 class Answer(Resume):
-    answers: dict[str, str | bool] = Field(min_length=1, max_length=1000, description="By the id of each question.")
+    answers: dict[str, str | bool | Edit] = Field(min_length=1, max_length=1000, description="By each question's id.")
+
+    def as_answers(self) -> dict[str, str | bool | Approve]:
+        return {
+            question_id: Approve(**answer.approve) if isinstance(answer, Edit) else answer
+            for question_id, answer in self.answers.items()
+        }
 
 
 class Fork(_Request):
@@ -85,6 +96,9 @@ class RunSummary(BaseModel):
     requests: int
     tokens: int
     usd: float | None
+    labels: dict[str, str]
+    conversation_id: str | None
+    caller: str | None = Field(description="The id of its owner, on a server that has callers.")
 
 
 class RunPage(BaseModel):
@@ -100,6 +114,21 @@ class RunDetail(RunSummary):
     usage: Usage
     pending: list[Question]
     agreement: Agreement | None
+
+
+class Conversation(BaseModel):
+    id: str
+    messages: list[Message]
+    runs: list[RunSummary] = Field(description="The latest 50, newest first. The first may be waiting for an answer.")
+
+
+class SpendGroup(BaseModel):
+    by: dict[str, str | None] = Field(description="The group's value for each name in `by`.")
+    usage: Usage
+
+
+class Spend(BaseModel):
+    groups: list[SpendGroup]
 
 
 class Problem(BaseModel):

@@ -11,6 +11,7 @@ from fastapi.sse import EventSourceResponse
 from folkmoot.errors import StoreError
 from folkmoot.server.data import event_data, listed, to_json
 from folkmoot.service import Refused
+from folkmoot.service.callers import Access
 from folkmoot.service.following import Follower, Preview, Update
 
 KEEP_ALIVE = ": still here\n\n"
@@ -28,7 +29,7 @@ def message(data: dict[str, Any]) -> str:
     return f"data: {text}\n\n"
 
 
-async def run_events(follower: Follower) -> AsyncIterator[str]:
+async def run_events(follower: Follower, access: Access) -> AsyncIterator[str]:
     """Every event until the run stops, then its status. Without that, the client should reconnect."""
     yield "retry: 1000\n\n"
     try:
@@ -36,7 +37,7 @@ async def run_events(follower: Follower) -> AsyncIterator[str]:
             yield "".join(map(_message_for, batch)) or KEEP_ALIVE
     except (Refused, StoreError):
         return  # the next request gets the error as a status code
-    yield message({"kind": "status", **listed(follower.log.info)})
+    yield message({"kind": "status", **listed(follower.log.info, access)})
 
 
 def _message_for(update: Update) -> str:

@@ -11,6 +11,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
+from folkmoot.events import Event, Recorded, Setup
 from folkmoot.journal.log import Log
 from folkmoot.run import lease
 from folkmoot.run.manage import as_listed, recounted
@@ -19,6 +20,17 @@ from folkmoot.store import RunInfo, Store
 
 RECENT_RUNS_KEPT = 8
 CRASHED_TOTALS_KEPT = 1000
+
+
+class _WithoutSetups(Log):
+    """A journal as a customer reads it. What the models were told is the team's own business."""
+
+    def _index(self, event: Event) -> None:
+        if isinstance(event, Setup):
+            event.instructions, event.tools, event.output, event.parts = "", (), None, {}
+        elif isinstance(event, Recorded) and event.name == "instructions":
+            event.value = ""
+        super()._index(event)
 
 
 @dataclass(eq=False)
@@ -46,17 +58,25 @@ class Logs:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._in_use: WeakValueDictionary[tuple[str, float], SharedLog] = WeakValueDictionary()
+        self._in_use: WeakValueDictionary[tuple[str, float, bool], SharedLog] = WeakValueDictionary()
         self._recent: deque[SharedLog] = deque(maxlen=RECENT_RUNS_KEPT)
         self._crashed: dict[tuple[str, float, int], RunInfo] = {}
 
-    def share(self, info: RunInfo) -> SharedLog:
+    def share(self, info: RunInfo, *, for_staff: bool) -> SharedLog:
         """The run stays decoded for as long as the caller keeps this."""
-        key = info.id, info.created  # an id can be pruned and used again
-        shared = self._in_use.get(key) or self._in_use.setdefault(key, SharedLog(Log(self._store, info)))
+        key = info.id, info.created, for_staff  # an id can be pruned and used again
+        shared = self._in_use.get(key)
+        if not shared:
+            kind = Log if for_staff else _WithoutSetups
+            shared = self._in_use[key] = SharedLog(kind(self._store, info))
         if shared not in self._recent:
             self._recent.append(shared)
         return shared
+
+    def forget(self) -> None:
+        """Keep no journal that isn't in use, since some have been deleted."""
+        self._recent.clear()
+        self._crashed.clear()
 
     async def listed(self, stored: RunInfo) -> RunInfo:
         """Clients poll, and counting what a crashed run spent takes its whole journal, so that is done once."""

@@ -6,26 +6,55 @@ been in several crashes without getting any further is tried on its own, and the
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from folkmoot.events import CallEnded, Event, Recorded, RunEnded, RunStarted, ToolEnded
+from folkmoot.events import Answered, CallEnded, Event, Recorded, RunEnded, RunStarted, ToolEnded
 from folkmoot.journal.log import Log
 from folkmoot.journal.writer import Journal
+from folkmoot.result import Reason
 from folkmoot.run import lease
 from folkmoot.service.refusals import Refused
-from folkmoot.store import RunInfo, Store
-from folkmoot.store.runs import RunFilter
+from folkmoot.store import RunFilter, RunInfo, Store
 
 MOST_CRASHES = 3
+MOST_REMEMBERED = 10_000
+GIVEN_UP = (
+    f"The process died {MOST_CRASHES} times while it was doing this run, which got no further, so the server has "
+    "stopped picking it up. Check whether its last tool or step kills the process, then resume it."
+)
 
 
-async def crashed_runs(store: Store) -> list[RunInfo]:
-    """The runs that claim to be running and that nobody is, oldest first, less those that were asked to stop."""
+class Seen:
+    """Runs that need no second look until someone takes their lease again. Only the latest so many are remembered."""
+
+    def __init__(self) -> None:
+        self._runs: dict[tuple[int, float, int], None] = {}
+
+    def __contains__(self, run: RunInfo) -> bool:
+        return (run.key, run.created, run.fence) in self._runs
+
+    def add(self, run: RunInfo) -> None:
+        """Remember the run as it is now."""
+        self._runs[run.key, run.created, run.fence] = None
+        if len(self._runs) > MOST_REMEMBERED:
+            del self._runs[next(iter(self._runs))]
+
+
+async def stopped_runs(store: Store, statuses: Sequence[str], caller: str | None = None) -> list[RunInfo]:
+    """The runs that are stored with one of `statuses` and that nobody is doing, oldest first."""
     found: list[RunInfo] = []
-    running = RunFilter(statuses=["running"])
-    while page := await store.runs(running, before=found[-1].key if found else None, limit=500):
+    where, size = RunFilter(statuses=statuses, caller=caller), 500
+    while True:
+        page = await store.runs(where, before=found[-1].key if found else None, limit=size)
         found += page
-    return [info for info in reversed(found) if not info.cancel and lease.as_seen(info).status == "crashed"]
+        if len(page) < size:
+            return [info for info in reversed(found) if not lease.is_live(info)]
+
+
+def is_left_to_go_on(log: Log) -> bool:
+    """Whether the run needs nothing but a server: it crashed, or has been answered and not yet resumed."""
+    has_kept_answers = log.info.status == "waiting" and isinstance(log.events[-1], Answered)
+    return log.info.status == "crashed" or has_kept_answers
 
 
 def crashes_in_a_row(log: Log) -> int:
@@ -41,26 +70,27 @@ def crashes_in_a_row(log: Log) -> int:
     return crashes
 
 
-async def give_up(log: Log) -> str:
-    """End the run as failed, and return why. A person can still resume it."""
-    why = (
-        f"The process died {MOST_CRASHES} times while it was doing this run, which got no further, so the server has "
-        "stopped picking it up. Check whether its last tool or step kills the process, then resume it."
-    )
-    await amend(log, [RunEnded("", "failed", error=why)], "failed")
-    return why
+async def end(log: Log, reason: Reason, why: str) -> None:
+    """Give a crashed run an ending, so that no server picks it up. A person can still resume it."""
+    has_begun = log.find(RunStarted, "") is not None
+    await _amend(log, [RunEnded("", reason, error=why)] if has_begun else [], reason)
 
 
-async def amend(log: Log, events: Sequence[Event], status: str) -> None:
+async def keep_answers(log: Log, answers: Mapping[str, str]) -> None:
+    """Record the answers to a run that can't go on yet."""
+    await _amend(log, [Answered(question_id, answer) for question_id, answer in answers.items()], "waiting")
+
+
+async def _amend(log: Log, events: Sequence[Event], status: str) -> None:
     """Add to a run that nobody is doing, without running it, if it is still as `log` has it."""
     store, seen = log.store, log.info
     held = await lease.acquire(store, seen.id, seen.name, seen.task)
-    journal = Journal(store, held)
+    journal = Journal(store, held, is_observed=False)
     await journal.refresh()
     is_as_seen = len(journal.events) == len(log.events)
     if not is_as_seen:
         await store.update(held, journal.ended.reason if journal.ended else "running", journal.usage(), 0)
-        raise Refused("conflict", f'The run "{seen.id}" has just moved on. Read it again.')
+        raise Refused("conflict", "The run has just moved on. Read it again.")
     for event in events:
         journal.add(event)
     await journal.save()

@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Literal
 
 from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, ReplayMismatch, RunLocked, StoreError
 from folkmoot.messages import clip, encodable
 
 Code = Literal[
-    "invalid", "unknown_team", "not_found", "forbidden", "conflict", "budget", "full", "unavailable", "failed"
+    "invalid",
+    "unknown_team",
+    "not_found",
+    "forbidden",
+    "conflict",
+    "cancelled",
+    "budget",
+    "full",
+    "unavailable",
+    "failed",
 ]
+
+WAITS_FOR_REVIEW = "This waits for review by a member of staff."
+
+logger = logging.getLogger("folkmoot.server")
 
 _CODES: dict[type[FolkmootError], Code] = {
     RunLocked: "conflict",
@@ -28,10 +42,15 @@ class Refused(FolkmootError):
         self.code = code
 
 
-def refusal_for(error: FolkmootError) -> Refused:
-    """Any of our errors as a refusal."""
+def refusal_for(error: FolkmootError, *, to_staff: bool = False) -> Refused:
+    """Any of our errors as a refusal. The store's name hosts and paths, which are only for staff."""
     if isinstance(error, Refused):
         return error
+    if isinstance(error, RunLocked) and not to_staff:
+        return Refused("conflict", "The run is running. Wait until it stops, or cancel it.")
+    if isinstance(error, StoreError) and not to_staff:
+        logger.warning("A request failed: %s", error)
+        return Refused("unavailable", "The server can't use its store just now. Try again.")
     for kind, code in _CODES.items():
         if isinstance(error, kind):
             return Refused(code, str(error))

@@ -6,26 +6,25 @@ A run that the server's exit cuts short is left as a crash leaves it, so that th
 from __future__ import annotations
 
 import asyncio
-import logging
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from folkmoot.errors import ConfigError, ReplayMismatch, StoreError
-from folkmoot.events import CallEnded, CallStarted, Event, RunEnded, Token
+from folkmoot.events import CallEnded, CallStarted, Event, RunEnded, Token, ToolEnded, ToolStarted
 from folkmoot.journal.writer import Journal
 from folkmoot.result import Result
 from folkmoot.run.job import Job
 from folkmoot.run.launch import launch
 from folkmoot.run.options import Options
 from folkmoot.run.scope import Scope
-from folkmoot.service.refusals import Refused
+from folkmoot.service.refusals import Refused, logger
 from folkmoot.store import Store
 
 _CANCEL_WAIT_SECONDS = 5
 _REPLAY_WAIT_SECONDS = 2
-
-logger = logging.getLogger("folkmoot.server")
 
 
 @dataclass(slots=True)
@@ -48,6 +47,8 @@ class ActiveRun:
         self.seq = 0
         self.has_ended = False
         self.was_cancelled = False
+        self.is_abandoned = False
+        self._tools: set[str] = set()  # the steps of those that are running
 
     def accept(self, _: object = None) -> None:
         """Tell whoever asked for this attempt that it is going ahead."""
@@ -64,6 +65,12 @@ class ActiveRun:
         self.was_cancelled = True
         self.interrupt()
 
+    def abandon(self) -> None:
+        """Cancel the run as soon as no tool is running. One that was cut off would be left in doubt."""
+        self.is_abandoned = True
+        if not self._tools:
+            self.cancel()
+
     def hear(self, event: Event) -> None:
         """The run's listener."""
         self.seq = max(self.seq, event.seq)
@@ -73,6 +80,12 @@ class ActiveRun:
             self.drafts[event.step].pieces.append(event.text)
         elif isinstance(event, CallEnded):
             self.drafts.pop(event.step, None)
+        elif isinstance(event, ToolStarted):
+            self._tools.add(event.step)
+        elif isinstance(event, ToolEnded):
+            self._tools.discard(event.step)
+            if self.is_abandoned:
+                self.abandon()
         elif isinstance(event, RunEnded) and not event.step:
             self.has_ended = True
 
@@ -85,6 +98,7 @@ class Runner:
         self.is_stopping = False
         self._store = store
         self._max_runs = max_runs
+        self._watchers: Counter[str] = Counter()
 
     @property
     def is_full(self) -> bool:
@@ -99,7 +113,7 @@ class Runner:
         if self.is_stopping:
             raise Refused("unavailable", "The server is stopping. Try again when it is back.")
         if run_id in self.active:
-            raise Refused("conflict", f'The run "{run_id}" is running already.')
+            raise Refused("conflict", "The run is running already.")
         if self.is_full:
             raise Refused(
                 "full", f"The server is at its limit of {self._max_runs:,} runs at once. Try again when one has ended."
@@ -110,6 +124,29 @@ class Runner:
         active.task.add_done_callback(lambda _: self._forget(run_id))
         await asyncio.shield(active.accepted)
 
+    async def wait_for_start(self, run_id: str) -> None:
+        """If the run is starting here, wait until it has been accepted or refused."""
+        active = self.active.get(run_id)
+        if active:
+            await asyncio.wait([active.accepted])
+
+    @contextmanager
+    def watching(self, run_id: str) -> Iterator[None]:
+        """Count a client that waits for the run. If the last is cancelled or closed, the run is abandoned."""
+        self._watchers[run_id] += 1
+        if run_id in self.active:
+            self.active[run_id].is_abandoned = False
+        try:
+            yield
+        except (asyncio.CancelledError, GeneratorExit):
+            if self._watchers[run_id] == 1 and run_id in self.active and not self.is_stopping:
+                self.active[run_id].abandon()
+            raise
+        finally:
+            self._watchers[run_id] -= 1
+            if not self._watchers[run_id]:
+                del self._watchers[run_id]
+
     async def settle(self, run_id: str) -> None:
         """If the run has just ended here, wait until it has let go of its lease."""
         active = self.active.get(run_id)
@@ -117,11 +154,8 @@ class Runner:
             await asyncio.wait([active.task])
 
     async def cancel(self, run_id: str) -> None:
-        """Stop a run that is going here, or else ask the process that has it."""
-        active = self.active.get(run_id)
-        if not active:
-            await self._store.ask_to_cancel(run_id)
-            return
+        """Stop a run that is going here."""
+        active = self.active[run_id]
         active.cancel()
         await asyncio.wait([active.task], timeout=_CANCEL_WAIT_SECONDS)
 
@@ -161,4 +195,4 @@ class Runner:
     def _forget(self, run_id: str) -> None:
         accepted = self.active.pop(run_id).accepted
         if not accepted.done():
-            accepted.set_exception(Refused("unavailable", f'The run "{run_id}" was stopped before it began.'))
+            accepted.set_exception(Refused("unavailable", "The run was stopped before it began."))

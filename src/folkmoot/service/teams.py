@@ -10,11 +10,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from folkmoot.budget import Budget, check_budget
+from folkmoot.agent.conversational import Conversational
+from folkmoot.budget import Budget, Budgets, check_budget, keyed, own_limits
 from folkmoot.errors import ConfigError, suggest
 from folkmoot.events import RunStarted
+from folkmoot.messages import Image, Message
+from folkmoot.run.job import Job
 from folkmoot.run.runnable import Runnable
 from folkmoot.run.steps import Step
+from folkmoot.service.callers import Caller
 from folkmoot.service.refusals import Refused
 from folkmoot.teamfile import Team, is_same_team, load_team
 
@@ -27,7 +31,7 @@ SERVED = "served"  # the key, in a run's source, of the name under which a serve
 class Teams:
     """The served teams by name. Each one's `budget` is its ceiling: its own, with the server's over it."""
 
-    def __init__(self, given: GivenTeams, budget: Budget) -> None:
+    def __init__(self, given: GivenTeams, budget: Budgets) -> None:
         if isinstance(given, str) or not isinstance(given, Sequence | Mapping):
             raise ConfigError("teams is a list, or a mapping from names, of agents, chats, graphs or team files.")
         check_budget(budget)
@@ -36,8 +40,10 @@ class Teams:
             team = _loaded(one)
             if (name := name or team.label) in self.by_name:
                 raise ConfigError(f'Two teams are named "{name}". Give one of them another name.')
-            ceiling = replace(team.budget, **budget.limits())  # type: ignore[arg-type]
-            self.by_name[name] = replace(team, source=team.source | {SERVED: name}, budget=ceiling)
+            ceiling = replace(team.budget, **own_limits(budget))
+            self.by_name[name] = replace(
+                team, source=team.source | {SERVED: name}, budget=ceiling, keyed=[*team.keyed, *keyed(budget)]
+            )
 
     def named(self, name: str | None) -> Team:
         """The team that a request names. It may name none if there is only one."""
@@ -50,10 +56,37 @@ class Teams:
             raise Refused("unknown_team", f"{problem} {suggest((name or '')[:200], self.by_name)}")
         return self.by_name[name]
 
+    def converses(self, name: str) -> bool:
+        """Whether the team is an agent or a chat, and so can hold a conversation."""
+        return isinstance(self.named(name).runnable, Conversational)
+
     def of(self, started: RunStarted | None) -> Team | None:
         """The team that can carry on a run, whoever began it."""
         teams = [team for team in self.by_name.values() if started and _is_of(team, started)]
         return teams[0] if len(teams) == 1 else None
+
+    def budget_for(
+        self, team: Team, owner: Caller | None, asked: Budget, earlier: Mapping[str, float] | None = None
+    ) -> list[Budget]:
+        """What was asked for, else what the run had, and in any case within the server's budgets and its owner's."""
+        owners = owner.budget if owner else None
+        limits: dict[str, Any] = {**(earlier or {}), **asked.limits()}
+        for name, most in own_limits([team.budget, Budget(**own_limits(owners))]).items():
+            if asked.limits().get(name, 0) > most:
+                raise ConfigError(
+                    f"This server allows each run a budget of {name}={most:,} at most. "
+                    "Ask for less, or start the server with more."
+                )
+            limits[name] = min(limits.get(name, most), most)
+        return [Budget(**limits), *team.keyed, *keyed(owners)]
+
+
+def job_for(team: Team, task: str | None, images: Sequence[Image], history: Sequence[Message]) -> Job:
+    """The team's work on `task`, after a `history` that a client brings."""
+    job = team.job(task, images)
+    if history and isinstance(team.runnable, Conversational):
+        return replace(team.runnable.job([task or "", *images], history), label=job.label)
+    return job
 
 
 def _is_of(team: Team, started: RunStarted) -> bool:
@@ -72,16 +105,3 @@ def _loaded(given: Given) -> Team:
     if not isinstance(given, Team):
         raise ConfigError(f"A team is an Agent, Chat, Graph, @step function or team file, not {given!r}.")
     return given
-
-
-def budget_for(team: Team, asked: Budget, earlier: Mapping[str, float] | None = None) -> Budget:
-    """What was asked for, else what the run had, and in any case no more than the server allows."""
-    limits: dict[str, Any] = {**(earlier or {}), **asked.limits()}
-    for name, most in team.budget.limits().items():
-        if asked.limits().get(name, 0) > most:
-            raise ConfigError(
-                f"This server allows each run a budget of {name}={most:,} at most. "
-                "Ask for less, or start the server with more."
-            )
-        limits[name] = min(limits.get(name, most), most)
-    return Budget(**limits)

@@ -1,0 +1,40 @@
+"""Reading what the protocols' clients send."""
+
+from __future__ import annotations
+
+from base64 import b64decode
+from typing import TypeVar
+
+from fastapi import Request
+from pydantic import BaseModel, ValidationError
+
+from folkmoot.errors import ConfigError
+from folkmoot.messages import Image
+from folkmoot.server.errors import malformed
+
+Body = TypeVar("Body", bound=BaseModel)
+
+
+async def read_body(request: Request, shape: type[Body]) -> Body:
+    """The request's JSON as a `shape`, or a refusal that says what is wrong with it."""
+    try:
+        return shape.model_validate_json(await request.body())
+    except ValidationError as error:
+        raise malformed(error) from None
+
+
+def image_from_base64(text: str, media_type: str) -> Image:
+    """An image that was sent as base64."""
+    try:
+        data = b64decode(text, validate=True)
+    except ValueError:
+        raise ConfigError("An image is not valid base64. Send its bytes alone, with no data: prefix.") from None
+    return Image.from_bytes(data, media_type)
+
+
+def image_from_url(url: str) -> Image:
+    """An image that was sent as a `data:` URL. The server fetches nothing that a request names."""
+    head, _, text = url.partition(",")
+    if not (head.startswith("data:") and head.endswith(";base64")):
+        raise ConfigError("This server doesn't fetch images. Send the image itself, as a data: URL in base64.")
+    return image_from_base64(text, head.removeprefix("data:").partition(";")[0])
