@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from folkmoot.chat.memory import Memory as Memory
     from folkmoot.code.runner import CodeRunner as CodeRunner
     from folkmoot.code.sandbox import Sandbox as Sandbox
+    from folkmoot.compat.metering import meter as meter
     from folkmoot.deep import DeepAgent as DeepAgent
     from folkmoot.errors import (
         Blocked as Blocked,
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "actors": ["Actor", "ActorError", "ActorId", "Runtime", "handler"],
     "otel": ["instrument"],
+    "compat.metering": ["meter"],
     "mcp": ["MCP"],
     "a2a": ["A2A"],
     "code.sandbox": ["Sandbox"],
