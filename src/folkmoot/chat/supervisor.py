@@ -87,7 +87,7 @@ class Supervisor(Speaker):
 
     async def choose(self, state: ChatState, scope: Scope, candidates: list[str]) -> list[Pick] | Stop:
         ledger: _Ledger = state.learnt[self]
-        decision = await self._decide(state, scope, candidates, wording.DECIDE)
+        decision = await self._decide(state, scope, candidates, _opening_request(state))
         if decision and decision.assignments and state.turns:
             ledger.idle_checks = 0 if decision.progress else ledger.idle_checks + 1
         if ledger.idle_checks >= _IDLE_CHECKS_PER_PLAN:
@@ -116,7 +116,7 @@ class Supervisor(Speaker):
         calls = [step for step in calls_in(scope) if is_answered(scope, step)]
         for number in range(len(calls)):
             again = wording.AGAIN.format(problem=agent_wording.UNFIT)
-            request = again if number else self._request(state, everyone, wording.DECIDE)
+            request = again if number else self._request(state, everyone, _opening_request(state))
             await self._ask(state, scope, request, self._schema(state))
 
         plan, replan = journal.find(Notice, scope.at("plan")), journal.find(Notice, scope.at("replan"))
@@ -194,13 +194,11 @@ class Supervisor(Speaker):
         """A model fills in the fields in this order, so it judges whether the task is done before it plans."""
         text, flag = {"type": "string"}, {"type": "boolean"}
         assignment = _object(member=text | {"enum": list(state.group.members)}, instruction=text)
+        plan, assignments = {"type": "array", "items": text}, {"type": "array", "items": assignment}
+        if _is_at_start(state):  # given the chance, a small model makes up an answer and asks nobody
+            return _object(plan=plan, assignments=assignments | {"minItems": 1}, parallel=flag)
         return _object(
-            done=flag,
-            answer=text,
-            progress=flag,
-            plan={"type": "array", "items": text},
-            assignments={"type": "array", "items": assignment},
-            parallel=flag,
+            missing=text, done=flag, answer=text, progress=flag, plan=plan, assignments=assignments, parallel=flag
         )
 
     async def _ask(self, state: ChatState, scope: Scope, request: str, schema: dict[str, Any] | None) -> str:
@@ -224,6 +222,14 @@ class Supervisor(Speaker):
 
 def _text_of(reply: Item) -> str:
     return answer_of(reply.text)
+
+
+def _is_at_start(state: ChatState) -> bool:
+    return len(state.messages) == 1
+
+
+def _opening_request(state: ChatState) -> str:
+    return wording.BEGIN if _is_at_start(state) else wording.DECIDE
 
 
 def _object(**fields: Any) -> dict[str, Any]:

@@ -1,16 +1,18 @@
 """What a supervisor is told, and what its members are told of it."""
 
-ROLE = """You supervise a team, and do none of its work yourself. The members:
+ROLE = """You supervise a team, and do none of its work yourself. You know only what its members tell you:
 {roster}
 
 Unless you are asked for plain text, reply with one JSON object:
-- "done": true if the members' messages already hold all that the user asked for.
+- "missing": what the user asked for that no member has given yet, or "nothing".
+- "done": true only if nothing is missing.
 - "answer": if done, the whole final answer for the user. Otherwise "".
 - "progress": whether the latest messages helped.
 - "plan": the steps that remain, in order, as a list of short texts.
 - "assignments": [] if done. Otherwise the next step, as [{{"member": NAME, "instruction": TEXT}}].
 - "parallel": false, unless you list several assignments and none of them needs another's result."""
 
+BEGIN = "No member has replied yet. Plan the work, and assign its first step."
 DECIDE = "Is the task done? If not, assign its next step."
 REPLAN = "That plan has stalled. Make a different one."
 REPLIED = "These have replied: {names}."
