@@ -87,23 +87,36 @@ class FunctionTool(Tool, Generic[P, T]):
         return await scope.call(self._function, *bound.args, **bound.kwargs)
 
 
-class Delegation(FunctionTool[[str], Any]):
+class Delegation(Tool):
     """An agent or chat as a tool. Its own steps are journaled, so it is always safe to enter again."""
 
     retry_safe = True
 
     def __init__(self, delegate: Conversational[Any]) -> None:
-        async def run(task: str) -> Any:
-            if not task.strip():
-                raise ValueError(wording.EMPTY_TASK)
-            result = await delegate.run(task)
-            return result.stop.detail if result.stop.reason == "blocked" else result.output
-
+        schema = _takes_a_task().spec.parameters
+        task = {**schema["properties"]["task"], "description": wording.DELEGATE_TASK}
         description = delegate.description or wording.DELEGATE.format(name=delegate.name)
-        super().__init__(run, name=delegate.name, description=description)
-        self.spec.parameters["properties"]["task"]["description"] = wording.DELEGATE_TASK
+        super().__init__(delegate.name, description, {**schema, "properties": {"task": task}})
         self.setup = {"name": delegate.name, "description": delegate.given_description}
         self.delegate = delegate
+
+    def read(self, arguments: str) -> dict[str, Any]:
+        return _takes_a_task().read(arguments)
+
+    async def call(self, scope: Scope, arguments: dict[str, Any]) -> Any:
+        if not arguments["task"].strip():
+            raise ValueError(wording.EMPTY_TASK)
+        result = await self.delegate.run(arguments["task"])
+        return result.stop.detail if result.stop.reason == "blocked" else result.output
+
+
+@functools.cache
+def _takes_a_task() -> Tool:
+    """The schema and validator that all delegations share. Making one takes a millisecond, and a team can have many."""
+
+    def delegate(task: str) -> None: ...
+
+    return FunctionTool(delegate)
 
 
 ToolLike = Callable[..., Any] | Tool | Toolset | Conversational[Any]
