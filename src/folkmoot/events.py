@@ -214,7 +214,8 @@ class Withdrawn(Event):
 class Trimmed(Event):
     """An agent's view was cut to fit its model. The transcript stays whole.
 
-    The `dropped` oldest messages, bar the task, gave way to `note`. If `clip` is set, the rest were cut to that size.
+    The `dropped` oldest messages, bar the task, gave way to `note`. If `clip` is set, the rest were cut to that size,
+    the task among them unless it `spares_task`.
     """
 
     kind = "trimmed"
@@ -222,6 +223,7 @@ class Trimmed(Event):
     dropped: int
     note: str
     clip: int | None = None
+    spares_task: bool = False
 
 
 @dataclass(slots=True)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from folkmoot import Agent, Budget, Chat, Image, ModelError, speakers
+from folkmoot import Agent, Budget, Chat, Image, ModelError, speakers, tool
 from folkmoot.testing import ScriptedModel, call
 from tests.core.helpers import watch
 
@@ -104,3 +104,15 @@ async def test_summaries_are_budgeted_and_replace_the_middle():
     assert not any("cut from" in text for text in summaries)
     assert "They agreed on blue." in model.requests[-1].items[0].text
     assert max(map(size, model.requests)) <= 2000
+
+
+@pytest.mark.parametrize("task_size", [300, 35_000])
+def test_among_many_tools_the_task_stays_whole_and_a_huge_result_gets_the_room_left(task_size):
+    tools = [tool(lambda: "x " * 300_000, name=f"tool_{n}", description="Does a thing. " * 72) for n in range(120)]
+    model, task = ScriptedModel([call("tool_0"), "Done."], context_window=128_000), "Go. " * (task_size // 4)
+
+    Agent("a", model, tools=tools).run_sync(task)
+
+    asked, _, result = model.requests[1].items
+    assert asked.text == task
+    assert 40_000 < len(task) + len(result.text) < 128_000

@@ -29,6 +29,7 @@ _SHORTEST_CLIP = 80  # bytes
 _USUAL_IMAGE_TOKENS = 1600  # the worst case, which the budget assumes, would crowd out everything else
 _SUMMARY_SHARE = 1 / 4  # of the room that a cut leaves
 _RECENT_SHARE = 3 / 4  # of the rest, for the latest messages, so that the next few fit without another cut
+_TASK_SHARE = 3 / 4  # of it, up to which the task stays whole while other texts are cut
 _BATCH_SHARE = 3 / 2  # of the room, in bytes, for each request of a summary: a token is usually several bytes
 _BYTES_PER_WORD = 8
 _LONGEST_SUMMARY = 600  # words
@@ -64,7 +65,7 @@ async def consult(
             cuts += 1
         if overflow != "error" and not is_answered(scope, step):
             high, low = await _size(scope, model, prompt, room)
-            if high > room and await cut_to(room - prompt.fixed_tokens(model), may_clip=low > room):
+            if high > room and await cut_to(_room_for_messages(model, prompt, room), may_clip=low > room):
                 continue
             if low > 2 * room:  # short of that it may fit after all, as the overheads are worst cases
                 raise ModelError(
@@ -90,6 +91,16 @@ def _room(model: Model, prompt: Prompt) -> int:
     if not model.max_output_tokens and cap > window // 4:
         cap = prompt.max_output_tokens = max(window // 4, model.adapter.min_output_tokens)
     return window - cap
+
+
+def _room_for_messages(model: Model, prompt: Prompt, room: int) -> int:
+    """What the instructions and tools leave of `room`.
+
+    Where they are long, their worst case of a token a byte could leave nothing, so they are guessed at as in `_size`.
+    """
+    at_most = prompt.fixed_tokens(model)
+    generous, low = max(at_most // 2, min(at_most, room // 4)), at_most // 4
+    return max(room - generous, (room - low) // 2) if generous < at_most else room - at_most
 
 
 async def _size(scope: Scope, model: Model, prompt: Prompt, room: int) -> tuple[int, int]:
@@ -125,12 +136,21 @@ class _Cutter:
         room = self.size - note_size - self.model.adapter.item_overhead
         dropped = self._oldest_to_keep(room * _RECENT_SHARE)
         gone = [part for index, part in enumerate(parts[:dropped]) if index != task]
-        kept = [part for index, part in enumerate(parts) if index >= dropped or index == task]
-        limit = self._clip_limit(kept, room) if may_clip else None
-        if not gone:
-            return None if limit is None else Trimmed(self.scope.step, self.agent, dropped, "", limit)
-        note = await self._summary(gone, note_size) if summarize else wording.LEFT_OUT
-        return Trimmed(self.scope.step, self.agent, dropped, note, limit)
+        others = [part for index, part in enumerate(parts) if index >= dropped and index != task]
+        task_weight = self._weight(parts[task])
+        spares_task = task_weight <= room * _TASK_SHARE
+        if not may_clip:
+            limit = None
+        elif spares_task:
+            limit = self._clip_limit(others, room - task_weight)
+        else:
+            limit = self._clip_limit([parts[task], *others], room)
+        if not gone and limit is None:
+            return None
+        note = ""
+        if gone:
+            note = await self._summary(gone, note_size) if summarize else wording.LEFT_OUT
+        return Trimmed(self.scope.step, self.agent, dropped, note, limit, spares_task and limit is not None)
 
     def _oldest_to_keep(self, room: float) -> int:
         """The index from which the parts fit beside the task. The latest message is kept in any case."""
@@ -188,6 +208,8 @@ def _apply(cut: Trimmed, prompt: Prompt) -> None:
     parts, task = prompt.parts, prompt.task
     if cut.clip:  # with no line end in the gap, or what follows it could pass for a new turn
         parts = [replace(part, text=clip(part.text, cut.clip, cut_wording.GAP_IN_LINE)) for part in parts]
+        if cut.spares_task:
+            parts[task] = prompt.parts[task]
     # A deploy may have moved the parts by a cue or two. Keep the latest, and each result with its call.
     dropped = min(cut.dropped, len(parts) - 1)
     while dropped and parts[dropped].role == "tool":
