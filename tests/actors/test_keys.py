@@ -5,9 +5,10 @@ from contextlib import suppress
 
 import pytest
 
-from folkmoot import Agent, Budget, BudgetExceeded, ConfigError, Runtime, step
+import folkmoot
+from folkmoot import Agent, Budget, BudgetExceeded, ConfigError, RunLocked, Runtime, step
 from folkmoot.testing import ScriptedModel
-from tests.actors.cast import ALICE, BOB, Counter, Read, acting
+from tests.actors.cast import ALICE, BOB, Counter, Read, acting, until
 from tests.actors.test_runs import spender
 
 
@@ -81,3 +82,61 @@ async def test_a_key_that_would_be_counted_elsewhere_is_refused(tmp_path):
             await runtime.send(Read(), ALICE, budget=daily(1))
         with pytest.raises(ConfigError, match="the same one"):
             await flow.run(store=tmp_path / "runs.db", budget=daily(1))
+
+
+async def test_a_runs_labels_bill_its_actors_and_deleting_it_takes_its_mail(runtime):
+    async def pass_on(self, text):
+        await Agent("worker", ScriptedModel(["ok"])).run(text)
+        if self.id == ALICE:
+            await self.runtime.send(text, BOB)
+
+    await runtime.register("counter", acting(pass_on))
+
+    @step
+    async def flow(text: str) -> None:
+        await runtime.post(text, ALICE)
+        await runtime.send(Read(), ALICE)
+
+    for customer in ("7", "8"):
+        await flow.run(f"Secret {customer}", store=runtime.place, labels={"customer": customer}, budget=daily(9))
+    bill = await asyncio.to_thread(folkmoot.spend, store=runtime.place, by=["customer"])
+    assert {who: usage.requests for who, usage in bill.items()} == {("7",): 2, ("8",): 2}
+    first = (await runtime.store.runs())[-1]
+    before = len(await runtime.store.runs()), len(await runtime.store.select("SELECT id FROM letters"))
+
+    deleted = await asyncio.to_thread(folkmoot.delete, store=runtime.place, run_id=first.id)
+
+    runs, letters = await runtime.store.runs(), await runtime.store.select("SELECT head FROM letters")
+    assert (deleted * 2, len(letters) * 2) == before
+    assert {run.tags.labels["customer"] for run in runs} == {"8"}
+    assert not any('"7"' in head for (head,) in letters)
+
+
+async def test_mail_that_waits_can_be_deleted_and_mail_in_hand_cannot(temporal, tmp_path, monkeypatch):
+    monkeypatch.setattr("folkmoot.actors.submitted.CHECK_SECONDS", 0.05)
+    store, heard, go = tmp_path / "actors.db", [], asyncio.Event()
+
+    async def hear(self, text):
+        heard.append(text)
+        await go.wait()
+
+    def delete(id):
+        return asyncio.to_thread(folkmoot.delete, store=store, run_id=id)
+
+    async with Runtime(temporal, store=store, concurrency=1) as runtime:
+        await runtime.register("counter", acting(hear))
+        await runtime.register("writer", Agent("writer", ScriptedModel([])))
+        for text in ("first", "second", "third"):
+            await runtime.post(text, ALICE, message_id=text)
+        await until(lambda: heard)
+        waiting = asyncio.create_task(runtime.result(await runtime.submit("writer", "Write.", run_id="job")))
+
+        with pytest.raises(RunLocked, match="is handling"):
+            await delete("first")
+        assert [await delete("second"), await delete("job")] == [1, 1]
+        with pytest.raises(ConfigError, match='No run "job"'):
+            await waiting
+        go.set()
+        await runtime.send(Read(), ALICE)
+
+    assert heard == ["first", "third"]

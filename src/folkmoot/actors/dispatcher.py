@@ -256,7 +256,7 @@ class Dispatcher:
             receipt.redact = scope.journal.redact
             await _contained(job.body(scope, result))
 
-        options = Options(envelope.budget, answers=envelope.answers)
+        options = Options(envelope.budget, answers=envelope.answers, labels=envelope.labels)
         if not current.get():
             options.store, options.run_id, options.attempt = self.store, envelope.id, envelope.attempt
             options.on_change, options.lazy = self.settings.on_change, is_new and not envelope.answers

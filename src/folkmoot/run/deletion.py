@@ -11,6 +11,7 @@ from folkmoot.run.conversations import forget_parts
 from folkmoot.run.labels import check_labels
 from folkmoot.run.manage import on_store
 from folkmoot.run.options import check_conversation_id, check_run_id
+from folkmoot.run.sent_mail import delete_mail, runs_of_handlers
 from folkmoot.store import RunFilter, RunInfo, Store, StoreSpec
 from folkmoot.store.base import removal
 from folkmoot.store.runs import COLUMNS
@@ -65,14 +66,15 @@ async def delete_runs(store: Store, where: RunFilter) -> int:
             for run_id in (yield from forget_parts(store, str(conversation_id), {run.id for run in named})):
                 followers += yield from _runs_where(store, "id = ?", [run_id])
         runs = named + (yield from _forks_of(store, named + followers))
+        runs += yield from runs_of_handlers(store, runs)
         for run in runs:
             if lease.is_live(run):
                 raise RunLocked(f'The run "{run.id}" is running, so nothing was deleted. Cancel it, then try again.')
         for run in runs:
             yield from as_script(removal(run))
-        # An actor's run has the id of its message.
-        yield Sql("DELETE FROM letters WHERE id = ?", [(run.id,) for run in runs])
-        count = max(count, len(runs))  # a second try finds none if the first did commit
+        names_only_an_id = where == RunFilter(run_id=where.run_id)  # perhaps of a message that has no run
+        had_mail = yield from delete_mail(store, runs, where.run_id if names_only_an_id and not named else None)
+        count = max(count, len(runs) + had_mail)  # a second try finds none if the first did commit
         return []
 
     await store.transact(script)
