@@ -13,6 +13,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
@@ -79,6 +80,7 @@ def read(data: bytes, name: str, schema: Schema) -> Place:
     return _Reader(name, schema).read(node, schema, "the file", _line(node))
 
 
+@lru_cache(maxsize=1024)  # every mapping spells out each key that it may have
 def spelling(word: str) -> str:
     """The one form of `max_turns`, `Max-Turns`, `maxTurns` and `max turns`."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", word).casefold())
@@ -100,12 +102,15 @@ def _kind(node: Node) -> str:
 class _Reader:
     file: str
     root: Schema
+    _flattened: dict[int, tuple[Schema, list[Schema]]] = field(default_factory=dict)  # by id, and so kept alive
 
     def read(self, node: Node, schema: Schema, label: str, line: int) -> Place:
         place = Place(None, self.file, line)
         if not _STANDARD_TAG.fullmatch(node.tag):
             raise place.error(f'YAML tags such as "{node.tag}" are not read here. If it is text, put it in quotes.')
-        choices = list(self._choices(schema))
+        if id(schema) not in self._flattened:
+            self._flattened[id(schema)] = schema, list(self._choices(schema))
+        choices = self._flattened[id(schema)][1]
         if isinstance(node, MappingNode) and (fitting := _of_type(choices, "object")):
             self._mapping(place, self._entries(node), fitting, label)
         elif isinstance(node, SequenceNode) and (fitting := _of_type(choices, "array")):
