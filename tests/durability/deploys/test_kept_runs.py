@@ -76,7 +76,8 @@ def test_what_is_expected_of_a_resume_repeats_nothing(version, backend):
         name, _, stop = run_id.partition("--")
         unbroken, resumed = runs[f"{name}--finished"], run["resumed"]
         acts = Counter(run["acts"] + resumed["acts"])
-        if stop == "killed-after-effect" and "in_doubt" not in resumed["questions"]:
+        was_killed = run["stored"]["stop"] != resumed["stop"]  # a later format may end before the first effect
+        if stop == "killed-after-effect" and was_killed and "in_doubt" not in resumed["questions"]:
             first_effect = next(act for act in run["acts"] if act.startswith("effect"))
             acts[first_effect] -= 1  # it was in a step, and one that has not finished runs again
         assert acts == Counter(unbroken["acts"]), run_id

@@ -19,7 +19,7 @@ import pytest
 from folkmoot import Agent, Context, InputNeeded, ReplayMismatch, step, tool
 from folkmoot.testing import ScriptedModel, call
 
-SEEDS = int(os.environ.get("RANDOM_PROGRAMS", 48))
+SEEDS = int(os.environ.get("RANDOM_PROGRAMS", 60))
 CRASHES = 2
 LEAVES = ("charge", "charge", "customer", "voucher", "voucher", "approval", "delegation", "bare_voucher")
 GROUPS = ("in_turn", "gather", "gather", "task_group", "pool", "in_step")
@@ -90,7 +90,10 @@ class Attempt:
             return await self.perform(program)
 
         self.store = store
-        return await flow.run(store=store, run_id="r", answers=answers, deps=self)
+        try:
+            return await flow.run(store=store, run_id="r", answers=answers, deps=self)
+        finally:
+            self.crash_at = None  # a branch that `gather` left behind must not crash the next attempt
 
     async def dawdle(self):
         for _ in range(self.rng.choice((0, 0, 1, 3, 10, 40))):
