@@ -14,7 +14,7 @@ import pytest
 from click.testing import CliRunner
 
 import folkmoot
-from folkmoot import Agent, Budget, BudgetExceeded, Chat, ConfigError, RunLocked, Usage, step
+from folkmoot import Agent, Budget, BudgetExceeded, Chat, ConfigError, Memory, RunLocked, Usage, step
 from folkmoot.cli import main
 from folkmoot.run.manage import on_store
 from folkmoot.store import Store, open_store
@@ -241,6 +241,22 @@ def test_deleting_a_run_takes_its_forks_even_past_one_that_was_pruned(place):
     assert ids(place) == ["other"]
     assert "zebulon" not in everything_in(place)
     assert folkmoot.delete(store=place, run_id="r") == 0
+
+
+def test_deleting_a_run_takes_back_what_it_added_to_a_named_memory(place):
+    def remember(run_id, fact):
+        model = ScriptedModel([call("remember", fact=fact), "Noted."])
+        chat = Chat([Agent("a", model)], memory=Memory(name="diet", writers=["a"]), max_turns=1)
+        chat.run_sync("Go.", store=place, run_id=run_id)
+        return model.requests[0].instructions
+
+    remember("kept", "No beef.")
+    remember("gone", "Zebulon is vegan.")
+
+    folkmoot.delete(store=place, run_id="gone")
+
+    assert "zebulon" not in everything_in(place)
+    assert "No beef." in remember("later", "No pork.")
 
 
 async def prune_one(store, run_id):

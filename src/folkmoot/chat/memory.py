@@ -21,6 +21,7 @@ from folkmoot.members.turn import Briefing
 from folkmoot.messages import encodable
 from folkmoot.prompts import chat as wording
 from folkmoot.run.scope import Scope
+from folkmoot.store.memories import edit_facts
 from folkmoot.values import fingerprint
 
 MAX_LEARNT_FACTS = 200
@@ -130,12 +131,9 @@ class _Edit(Tool):
         if not journal.find(Recorded, step):
             self._check(_with_edits(self._known, journal, parent_of(scope.step)), fact)
             journal.add(Recorded(step, self.name, "", fact))
-        key = _key(scope, self._memory or "")
-        while self._memory:  # until no other run has written in between
-            version, stored = await journal.store.load(key)
-            facts = _applied(json.loads(stored or "[]"), self.name, fact)
-            if await journal.store.save({key: (version, json.dumps(facts))}):
-                break
+        if self._memory:
+            key = _key(scope, self._memory)
+            await edit_facts(journal.store, journal.info.id, key, lambda facts: _applied(facts, self.name, fact))
         return wording.MEMORY_EDITED
 
     def _check(self, before: list[str], fact: str) -> None:

@@ -14,6 +14,7 @@ from folkmoot.run.options import check_conversation_id, check_run_id
 from folkmoot.run.sent_mail import delete_mail, runs_of_handlers
 from folkmoot.store import RunFilter, RunInfo, Store, StoreSpec
 from folkmoot.store.base import removal
+from folkmoot.store.memories import take_back_facts
 from folkmoot.store.runs import COLUMNS
 from folkmoot.store.sql import Script, Sql, as_script, marks
 
@@ -71,6 +72,7 @@ async def delete_runs(store: Store, where: RunFilter) -> int:
             if lease.is_live(run):
                 raise RunLocked(f'The run "{run.id}" is running, so nothing was deleted. Cancel it, then try again.')
         for run in runs:
+            yield from take_back_facts(store, run)
             yield from as_script(removal(run))
         names_only_an_id = where == RunFilter(run_id=where.run_id)  # perhaps of a message that has no run
         had_mail = yield from delete_mail(store, runs, where.run_id if names_only_an_id and not named else None)

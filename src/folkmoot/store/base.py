@@ -22,6 +22,8 @@ from folkmoot.store.sql import SPAN, Dialect, Script, Sql as Sql, Statement, mar
 from folkmoot.store.tally import SAVE_LINE, Line
 from folkmoot.usage import Usage
 
+REMEMBERED_BY = "remembered-by/"  # and a run's id: the record of what it added to named memories
+
 _NO_TAGS = Tags()
 _ALL_RUNS = RunFilter()
 
@@ -309,6 +311,7 @@ def removal(run: RunInfo) -> list[Sql]:
         Sql("DELETE FROM entries WHERE id > ? AND id < ?", [(run.key * SPAN, (run.key + 1) * SPAN)]),
         *(Sql(f"DELETE FROM {table} WHERE run = ?", [(run.key,)]) for table in _BY_RUN),
         Sql("UPDATE runs SET forked_from = ? WHERE forked_from = ?", [(parent, run.id)] if parent else []),
+        Sql("DELETE FROM records WHERE key = ?", [(REMEMBERED_BY + run.id,)]),
         Sql("DELETE FROM runs WHERE key = ?", [(run.key,)]),
     ]
 
