@@ -12,6 +12,7 @@ from folkmoot.cli.grading import is_correct
 
 # What belongs to the running of a team, and must never reach its answer.
 _MACHINERY = re.compile(r'\b(TERMINATE|APPROVED|NEXT:|VOTE:|hand_off_to|tool_call)|"arguments"')
+_A_DAY = re.compile(r"days?\b|tomorrow|week|\bdate\b", re.IGNORECASE)
 
 
 def _stopped(run, reason, by=None):
@@ -67,11 +68,13 @@ def _handed_off(run, task):
 
 
 def _served(run, task):
-    actions = [name for name in run.tools if not name.startswith("hand_off_to_")]
-    if actions != list(task.needs):
-        yield f"ran {', '.join(actions) or 'no tool'}, where one {task.needs[0]} was due"
-    yield from _stopped(run, "done")
-    yield from _answered(run, task)
+    yield from _handed_off(run, task)
+    yield from _acted(run.tools, ["list_orders"])
+    paid, due = run.tools.count("refund"), int(task.needs == ("refunds",))
+    if paid != due:
+        yield f"made {paid} refunds, not {due}"
+    if task.needs == ("repairs",) and not _A_DAY.search(run.output or ""):
+        yield "no day was offered"
 
 
 def _voted(run, task):

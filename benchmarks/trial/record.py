@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from folkmoot import Budget, BudgetExceeded, RunFailed, events
+from benchmarks.trial.teams import CUSTOMER
+from folkmoot import Budget, BudgetExceeded, InputNeeded, RunFailed, events
 from folkmoot.cli.grading import is_unusable_reply
 from folkmoot.run.manage import read_run
 from folkmoot.store import open_store
@@ -36,20 +37,20 @@ class Record(BaseModel):
 async def record(team, task, store):
     """Run `team` on `task`, or carry on. A fault that would fail every run, such as a bad key, is raised."""
     try:
-        result = await team.run(task, budget=LIMIT, store=store, run_id="trial", on_change="continue")
-    except (BudgetExceeded, RunFailed) as error:
-        if not (isinstance(error, BudgetExceeded) or is_unusable_reply(error)):
+        result = await team.run(task, budget=LIMIT, deps=CUSTOMER, store=store, run_id="trial", on_change="continue")
+    except (BudgetExceeded, InputNeeded, RunFailed) as error:
+        if isinstance(error, RunFailed) and not is_unusable_reply(error):
             raise
         result = error.result
     kept = Record(stop=result.stop.reason, by=result.stop.by, output=plain(result.output), tokens=result.usage.tokens)
     async with open_store(store) as opened:
-        _fill_in(kept, (await read_run(opened, result.run_id)).events)
+        _fill_in(kept, await read_run(opened, result.run_id))
     return kept
 
 
-def _fill_in(kept, journal):
+def _fill_in(kept, log):
     heard, callers = {}, {}
-    for event in journal:
+    for event in log.events:
         match event:
             case events.TurnStarted():
                 heard[event.speaker] = kept.speakers
@@ -63,4 +64,5 @@ def _fill_in(kept, journal):
                 callers[event.step] = event.agent
             case events.CallEnded():
                 calls = "".join(f" [calls {name} {arguments}]" for _, name, arguments in event.tool_calls)
-                kept.replies.append(f"{callers[event.step]}> {event.text}{calls}")
+                text = (log.answer_at(event.step) or event).text  # under a hook, it is stored only as it passed
+                kept.replies.append(f"{callers[event.step]}> {text}{calls}")

@@ -80,11 +80,11 @@ TUNING = {
         _booking("A garden table for eight, please. My name is Amara.", "Amara", 8, True),
     ],
     "tickets": [
-        _ask("Please refund order A17. The kettle is the wrong colour.", "refund", "19"),
-        _ask("The lamp in order B22 flickers. Can you repair it?", "book_repair", "Friday"),
-        _ask("I want my money back for order B22.", "refund", "24"),
-        _ask("My toaster from order C31 won't heat. Please fix it.", "book_repair", "Friday"),
-        _ask("I don't need order C31 after all, so I'd like a refund.", "refund", "45"),
+        _ask("Please refund order A17. The kettle is the wrong colour.", "refunds", "19"),
+        _ask("The lamp in order B22 flickers. Can you repair it?", "repairs"),
+        _ask("I want my money back for order B22.", "refunds", "24"),
+        _ask("My toaster from order C31 won't heat. Please fix it.", "repairs"),
+        _ask("I don't need order C31 after all, so I'd like a refund.", "refunds", "45"),
     ],
 }
 
@@ -132,11 +132,11 @@ HELD_OUT = {
         _booking("Reservation for Kofi, party of 2, inside.", "Kofi", 2, False),
     ],
     "tickets": [
-        _ask("Order D48, a fan, rattles. Could someone mend it?", "book_repair", "Friday"),
-        _ask("Give me a refund on D48, please.", "refund", "31"),
-        _ask("The kettle in order A17 leaks, and I'd like it repaired.", "book_repair", "Friday"),
-        _ask("I'm returning order A17. Pay me back, please.", "refund", "19"),
-        _ask("Order B22 arrived too late to be of use. Refund it.", "refund", "24"),
+        _ask("Order D48, a fan, rattles. Could someone mend it?", "repairs"),
+        _ask("Give me a refund on D48, please.", "refunds", "31"),
+        _ask("The kettle in order A17 leaks, and I'd like it repaired.", "repairs"),
+        _ask("I'm returning order A17. Pay me back, please.", "refunds", "19"),
+        _ask("Order B22 arrived too late to be of use. Refund it.", "refunds", "24"),
     ],
 }
 

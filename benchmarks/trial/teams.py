@@ -1,10 +1,16 @@
 """A team for each pattern, written as a user would. How to vote, nominate or hand off is left to folkmoot's words."""
 
+import runpy
 from dataclasses import dataclass
+from types import SimpleNamespace
 
+from benchmarks.real import ROOT
 from folkmoot import Agent, Chat, stop
 
-PRICES = {"A17": 19, "B22": 24, "C31": 45, "D48": 31}
+# The `deps` of every run. Only the help desk reads it.
+CUSTOMER = SimpleNamespace(
+    name="Ann", orders={"A17": "A kettle, $19", "B22": "A lamp, $24", "C31": "A toaster, $45", "D48": "A fan, $31"}
+)
 
 
 @dataclass
@@ -61,30 +67,16 @@ def hand_off(model, task):
         _agent("support", model, "For error E4, reinstall the app. For a lost password, reset it.", "App trouble."),
         _agent("shipping", model, "Postline delivers our parcels, in 3 days.", "Deliveries."),
     ]
-    return _front_desk(model, desks)
-
-
-def refund(order: str) -> str:
-    """Refund an order."""
-    return f"Refunded ${PRICES[order]}."
-
-
-def book_repair(order: str) -> str:
-    """Book a repair for an order."""
-    return f"The repair of {order} is booked for Friday."
+    triage = Agent("triage", model, instructions="Pass the customer to the right colleague.")
+    return Chat([triage, *desks], speaker="handoff", until=stop.replies(), max_turns=4)
 
 
 def help_desk(model, task):
-    desks = [
-        _agent("refunds", model, "Refund the order, then say how much it was.", "Refunds.", tools=[refund]),
-        _agent("repairs", model, "Book the repair, then say when it is.", "Repairs.", tools=[book_repair]),
-    ]
-    return _front_desk(model, desks)
-
-
-def _front_desk(model, desks):
-    triage = Agent("triage", model, instructions="Pass the customer to the right colleague.")
-    return Chat([triage, *desks], speaker="handoff", until=stop.replies(), max_turns=4)
+    """The example itself, with its hooks, tools and instructions, on this model."""
+    desk = runpy.run_path(str(ROOT / "examples/help_desk.py"))["desk"]
+    for member in desk.members.values():
+        member.model = model
+    return desk
 
 
 def vote(model, task):

@@ -49,7 +49,12 @@ RIGHT = {
     "key": [SUM] * 3,
     "delegation": [call("stock", task="Kettles?"), "37.", NOTE],
     "typed": [BOOKING],
-    "help-desk": [call("hand_off_to_refunds"), call("refund", order="A17"), "I refunded $19."],
+    "help-desk": [
+        call("hand_off_to_refunds"),
+        call("list_orders"),
+        call("refund", order="A17", amount=19),
+        "I refunded $19.",
+    ],
 }
 
 
@@ -74,7 +79,8 @@ async def test_a_team_that_works_is_judged_right(run, name):
         ("delegation", [call("stock", task="Kettles?"), "37.", 'Use "arguments": 37.'], "the answer holds a label"),
         ("typed", [BOOKING | {"outdoors": False}], "a field is wrong"),
         ("typed", ["No idea."] * 3, "ended as failed"),
-        ("help-desk", [call("hand_off_to_refunds"), "I refunded $19."], "ran no tool, where one refund was due"),
+        ("help-desk", [call("hand_off_to_refunds"), "I refunded $19."], "made 0 refunds, not 1"),
+        ("help-desk", [call("hand_off_to_refunds"), call("refund", order="A17", amount=90)], "ended as waiting"),
     ],
 )
 async def test_a_team_that_fails_is_told_why(run, name, replies, fault):
