@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from unicodedata import category
 
 from folkmoot.errors import ConfigError
 
 MOST_LABELS = 50
 LONGEST_NAME = 100
 LONGEST_VALUE = 500
+_CONTROLS_AND_SURROGATES = ("Cc", "Cs")
 
 
 def check_labels(labels: object) -> None:
@@ -36,4 +38,4 @@ def check_label_name(name: object) -> None:
 def _is_a_line(text: str, longest: int) -> bool:
     # Not `isprintable`, which refuses the wide spaces and joiners of names in many scripts.
     is_short = bool(text.strip()) and len(text) <= longest
-    return is_short and not any(character < " " or "\ud800" <= character <= "\udfff" for character in text)
+    return is_short and not any(category(character) in _CONTROLS_AND_SURROGATES for character in text)
