@@ -25,6 +25,9 @@ def voted(reply):
         ("It is quick.\n**Vote:** Agree\nAnd it is cheap.", "It is quick.\nAnd it is cheap."),
         ("b: VOTE: agree\r\nFine.", "Fine."),
         ("It is quick. (VOTE: agree)", "It is quick."),
+        ("VOTE: agree, lentils would be a perfect choice.", "lentils would be a perfect choice."),
+        ("VOTE: agree. Lentils sound like a great vegan option.", "Lentils sound like a great vegan option."),
+        ("I agree with ada. VOTE: agree.", "I agree with ada."),
         ("VOTE: agree\nFine.\nVOTE: agree", "Fine."),
     ],
 )
@@ -45,6 +48,9 @@ def test_a_vote_is_read_wherever_it_has_a_line_of_its_own(reply, message):
         "Write it like this:\n```\nVOTE: agree\n```",
         "VOTE: not agree\nSorry.",
         "VOTE: agree?",
+        "VOTE: agree, as long as the train is cheap",
+        "VOTE: agree. It isn't the best, though.",
+        "VOTE: agree (with the caveat that it is slow)",
         "VOTE: agree if it is cheap",
         "VOTE: agree, but only on Mondays\nOtherwise not.",
         "VOTE: agree. Mais seulement lundi.",
@@ -66,6 +72,16 @@ def test_a_nomination_may_come_first_and_prose_is_no_nomination():
     result = Chat([a, agent("b"), agent("c")], speaker="nominate", max_turns=2).run_sync("Go.")
 
     assert (order(result), result.messages[1].text) == (["a", "c"], "Next: preheat the oven.\nThen bake.")
+
+
+def test_under_nominate_the_stop_word_is_one_choice_for_the_closing_line():
+    writer = agent("writer", "We have 37 kettles.\n\nNEXT: TERMINATE")
+    chat = Chat([writer, agent("stock")], speaker="nominate", until=stop.says("TERMINATE", by="writer"))
+
+    result = chat.run_sync("Go.")
+
+    assert (result.stop.by, result.output) == ("writer", "We have 37 kettles.")
+    assert len([line for line in writer.model.requests[0].instructions.splitlines() if "TERMINATE" in line]) == 1
 
 
 @pytest.mark.parametrize(

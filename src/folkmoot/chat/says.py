@@ -49,15 +49,19 @@ class Says(Condition):
     def brief(self, state: ChatState, member: Member, briefing: Briefing) -> None:
         only, schema = self._only(state.group), member.schema
         is_named, knows = member.name == only, self.word in getattr(member, "instructions", "")
+        may_say = is_named or (knows and only is None)
+        if not may_say:
+            return
         if schema and schema != {"type": "string"}:  # JSON leaves no room for a closing word
-            may_say = is_named or (knows and only is None)
-            if may_say and self.word not in json.dumps(schema, ensure_ascii=False):
+            if self.word not in json.dumps(schema, ensure_ascii=False):
                 briefing.asides.append(Aside("STATUS", wording.STATUS.format(word=self.word), ("continue", self.word)))
-        elif is_named and not knows:
+            return
+        briefing.stop_word = self.word
+        if not knows:
             briefing.notes.append(wording.STOP_WORD.format(word=self.word))
 
     def decide(self, state: ChatState, pick: Pick, stated: Stated, said: Said) -> None:
-        if any(find_word(stated.reply, self.word)):
+        if any(find_word(f"{stated.reply}\n{stated.nomination}", self.word)):
             said.stop_words += (self.word,)
 
     def hear(self, state: ChatState, heard: Heard) -> None:

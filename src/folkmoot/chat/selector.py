@@ -83,7 +83,12 @@ class Nominate(Auto):
             return
         others = [name for name in followers if name != member.name]
         briefing.notes.append(wording.COLLEAGUES.format(roster=state.group.roster(others[:_MOST_DESCRIBED])))
-        briefing.asides.append(Aside("NEXT", wording.NEXT, (*others, *({member.name} & set(followers)))))
+        options = (*others, *({member.name} & set(followers)))
+        if word := briefing.stop_word:  # asked for two endings, a small model gives only the name
+            briefing.notes = [note for note in briefing.notes if note != wording.STOP_WORD.format(word=word)]
+            briefing.asides.append(Aside("NEXT", wording.NEXT_OR_STOP.format(word=word), (word, *options)))
+        else:
+            briefing.asides.append(Aside("NEXT", wording.NEXT, options))
 
     def decide(self, state: ChatState, pick: Pick, stated: Stated, said: Said) -> None:
         said.nominee = named_in(stated.nomination, state.group.members) if stated.nomination else None

@@ -11,6 +11,18 @@ _VOTES = {
     "object": ("object", "objection", "objects", "i object", "disagree", "i disagree", "no"),
     "propose": ("propose", "proposal", "proposed", "i propose", "revise", "revised"),
 }
+_HEDGE = re.compile(
+    r"\?|n['’]t\b|\b(but|however|though|although|yet|while|whereas|still|if|unless|only|once|when|until|after|before"
+    r"|provid\w+|assum\w+|long as|subject to|pending|condition\w*|except\w*|apart|without|no|not|never|nor|cannot"
+    r"|partly|partial\w*|part|mostly|largely|principle|reluctant\w*|tentative\w*|maybe|perhaps|might|could|should"
+    r"|must|needs?|reservations?|caveats?|concerns?|doubts?|changes?|instead|rather|prefer|suggest|disagree|object\w*"
+    r"|propose)\b",
+    re.IGNORECASE,
+)
+# We know hedges in English only, so a remark must show that it is in English.
+_PLAIN_ENGLISH = re.compile(
+    r"\b(the|this|that|it|are|would|will|because|since|good|great|best|perfect|excellent|sounds?)\b", re.IGNORECASE
+)
 _BREAK = re.compile(r"[.,:;!(。，！–—]| - ")
 _MARKS = " \t\"'<>[]()*_`.!。！"
 
@@ -30,6 +42,7 @@ def _read_line(line: str) -> tuple[str | None, str]:
     word = fold(opening[:200]).strip(_MARKS)
     vote = next((vote for vote, words in _VOTES.items() if word in words), None)
     remark = rest[0].lstrip(" *_`") if rest and rest[0].strip(_MARKS) else ""
-    if vote is None or (vote == "agree" and remark):
+    may_be_hedged = remark and (_HEDGE.search(remark) or not _PLAIN_ENGLISH.search(remark))
+    if vote is None or (vote == "agree" and may_be_hedged):
         return None, line if remark else ""
     return vote, remark

@@ -36,6 +36,7 @@ class Briefing:
         cue: What follows the messages.
         tools: The chat's own.
         asides: What the chat wants to be told beside the message.
+        stop_word: The one that it may end the chat with, in plain text.
         setup: The user's own part in all this, by name, which a replay compares.
     """
 
@@ -45,6 +46,7 @@ class Briefing:
     cue: str = ""
     tools: list[Tool] = field(default_factory=list)
     asides: list[Aside] = field(default_factory=list)
+    stop_word: str = ""
     setup: dict[str, Any] = field(default_factory=dict)
 
 

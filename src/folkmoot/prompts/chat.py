@@ -4,6 +4,7 @@ ROLE = (
     "You are {name}, in a group chat with {others}. Their messages start with their names, and go on in indented "
     "lines. Write only your own next message, with no name in front."
 )
+TOOLS_FIRST = "If the task needs one of your tools, call it before you write: words alone do nothing."
 ONLY_THE_USER = "the user"
 HUMAN = "A person."
 GROUP = "A group: {names}."
@@ -12,6 +13,7 @@ STOP_WORD = "First write your message in full. If the task is then done, and onl
 STATUS = "{word} when the task is done, and only then"
 
 NEXT = "who should speak next"
+NEXT_OR_STOP = "{word} if your message completes the task, and otherwise who should speak next"
 COLLEAGUES = "Who can speak after you:\n{roster}"
 SELECTOR = (
     "You chair a group chat. Choose who can supply what its task needs next. Work that uses facts comes after those "
