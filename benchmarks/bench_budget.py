@@ -7,7 +7,7 @@ LangGraph's graphs have no limit on spending.
 """
 
 from benchmarks.harness import LABELS, measure, model_server, python_for
-from benchmarks.report import at_most, table, targets
+from benchmarks.report import at_least, at_most, table, targets
 
 MAX_REPEATS = 1
 CASES = [
@@ -32,5 +32,8 @@ def run(repeats):
         shares.append(ours / limit)
         figures = [f"{amount:,} ({amount / limit:.2f}×)" for amount in (ours, theirs)]
         rows.append([title, f"{limit:,} {unit}", figures[0], LABELS[peer], figures[1]])
-    verdicts = targets(at_most("The most spent, against the limit", max(shares), 1))
+    verdicts = targets(
+        at_most("The most spent, against the limit", max(shares), 1),
+        at_least("Spent in the selector chat, against the limit", shares[-1], 0.8),
+    )
     return f"{table(['', 'Limit', 'folkmoot spent', 'Peer', 'Peer spent'], rows)}\n\n{verdicts}"

@@ -238,6 +238,7 @@ def waits(monkeypatch):
             await sleep(0)
 
     monkeypatch.setattr(gate, "asyncio", Hurried())
+    monkeypatch.setattr(gate.health, "hold_back", lambda model, seconds: None)
     return slept
 
 
@@ -249,6 +250,16 @@ def test_retries_back_off_honour_retry_after_and_count_as_requests(scripted_serv
     assert (usage.requests, usage.tokens, usage.estimated) == (4, server.tokens, False)
     assert 0.25 <= waits[0] <= 0.5 <= waits[1] <= 1
     assert waits[2] == 7
+
+
+def test_a_rate_limit_that_names_no_wait_is_outlasted_unless_there_is_a_fallback(scripted_server, waits):
+    server = scripted_server([Failure(429), Failure(429), "Hi.", *[Failure(429)] * 3])
+
+    assert Agent("a", server.model()).run_sync("Go.").output == "Hi."
+    assert 60 <= sum(waits) <= 65
+    waits.clear()
+    assert Agent("a", server.model(fallback=ScriptedModel(["Spare."]))).run_sync("Go.").output == "Spare."
+    assert sum(waits) <= 1.5
 
 
 @pytest.mark.parametrize(

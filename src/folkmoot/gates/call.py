@@ -9,8 +9,8 @@ import asyncio
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -40,6 +40,9 @@ def gated() -> Iterator[None]:
         yield
     finally:
         is_gated.reset(token)
+
+
+Slot = Callable[[], AbstractAsyncContextManager[object]]  # entered once a call may be sent, and held until it ends
 
 
 class Caps(NamedTuple):
@@ -78,7 +81,7 @@ class Call(ABC):
         """The most input tokens that it can be billed for."""
 
     async def count(self, model: Model) -> int | None:
-        """The provider's own count of those, where it has one."""
+        """A closer figure than that, where one can be had, such as the provider's own count."""
         return None
 
     @abstractmethod
@@ -122,7 +125,8 @@ class Call(ABC):
                     await account.refresh()
             squeezed = shortage(output)
         if squeezed:
-            floor = min(caps.least, output)
+            # A reply that is cut short is paid for and then asked for again, so don't start one that likely would be.
+            floor = min(max(caps.least, self._longest_reply()), output)
             if exhausted := shortage(floor):
                 raise exhausted
             while floor < output:  # the largest cap that fits
@@ -131,12 +135,22 @@ class Call(ABC):
         cap = output if caps.asked or self.is_metered else None
         return Plan(Tokens(bound, output), worst(output).usd, cap, squeezed)
 
+    def _longest_reply(self) -> int:
+        """The most output tokens that this agent has used for one reply in the run."""
+        own_steps, longest = set[str](), 0
+        for event in self.scope.journal.events:
+            if isinstance(event, CallStarted) and event.agent == self.agent:
+                own_steps.add(event.step)
+            elif isinstance(event, CallEnded) and event.step in own_steps and not event.estimated:
+                longest = max(longest, event.tokens.output)
+        return longest
+
     @property
     def is_metered(self) -> bool:
         """Whether a token or dollar limit holds here."""
         return any("tokens" in account.limits or "usd" in account.limits for account in self.scope.accounts)
 
-    async def attempt(self, model: Model, slots: asyncio.Semaphore | None = None) -> None:
+    async def attempt(self, model: Model, slots: Slot | None = None) -> None:
         """Make the call once, in one of the model's `slots`. Whatever happens, the journal ends up with its cost."""
         journal, accounts = self.scope.journal, self.scope.accounts
         try:
@@ -152,7 +166,7 @@ class Call(ABC):
             raise
 
     async def _start(
-        self, model: Model, plan: Plan, hold: Reservation, stack: AsyncExitStack, slots: asyncio.Semaphore | None
+        self, model: Model, plan: Plan, hold: Reservation, stack: AsyncExitStack, slots: Slot | None
     ) -> bool:
         """Take a slot, and record that the call is about to be sent. If it won't be, end the hold."""
         journal, worst = self.scope.journal, (plan.worst.input, plan.worst.output, plan.usd)
@@ -160,7 +174,7 @@ class Call(ABC):
         try:
             # The slot comes second. Whoever has the budget that a call waits for may need that slot to give any back.
             if slots:
-                await stack.enter_async_context(slots)
+                await stack.enter_async_context(slots())
             self.scope.raise_if_stopped()
             if await hold.record(started):
                 return True

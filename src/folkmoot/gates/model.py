@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import asyncio
 import random
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from typing import NamedTuple
 from folkmoot import loops
 from folkmoot.errors import ModelError
 from folkmoot.events import CallEnded, CallStarted, Notice, Recorded, ToolStarted, step_in
+from folkmoot.gates import health
 from folkmoot.gates.call import Call, Caps, Plan, gated
 from folkmoot.gates.review import Review
 from folkmoot.gates.setups import check_setup, store_setup
@@ -26,9 +27,12 @@ from folkmoot.models.prompt import Prompt
 from folkmoot.models.wire import OnText
 from folkmoot.run.scope import Scope
 from folkmoot.usage import Tokens
+from folkmoot.values import fingerprint as fingerprint_of
 
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 60
+RATE_LIMIT_SECONDS = 61
+_RECENT_REPLIES = 40
 
 
 # Sees a live reply before it is recorded. It may raise `ModelError`, or return an `Item` to record instead.
@@ -99,27 +103,36 @@ class _PromptCall(Call):
     held: Item | None = None
 
     async def make(self, first: Model) -> None:
-        *earlier, last = with_fallbacks(first)
+        """Try the model and then its fallbacks, with any that has just failed another call last."""
+        *earlier, last = models = sorted(with_fallbacks(first), key=health.is_down) if first.fallback else [first]
+        if models[0] is not first:
+            text = f"{first.name} has just failed, so {models[0].name} is tried first for a while."
+            step = f"skipped{fingerprint_of(text)[:6]}"
+            if not self.scope.journal.find(Notice, step):  # once for the run
+                self.scope.journal.add(Notice(step, "fallback", text))
         for model in earlier:
             try:
-                return await self._with_retries(model)
+                return await self._with_retries(model, is_last=False)
             except ModelError as error:
                 if error.code == "overflow":  # the caller can trim
                     raise
                 self._notice("fallback", f"{error} Trying the next model.")
-        return await self._with_retries(last)
+        return await self._with_retries(last, is_last=True)
 
-    async def _with_retries(self, model: Model) -> None:
+    async def _with_retries(self, model: Model, *, is_last: bool) -> None:
         await prepare(model)
         await self._note_settings_left_out(model)
         for retries_done in range(model.retries + 1):
             try:
-                return await self.attempt(model, await _slots(model))
+                await self.attempt(model, partial(_slot, model, retries_done, is_last=is_last))
+                return health.note_success(model)
             except ModelError as error:
-                wait = error.retry_after or FIRST_BACKOFF_SECONDS * 2**retries_done * random.uniform(0.5, 1)
-                if not error.retry or retries_done == model.retries or (error.retry_after or 0) > LONGEST_WAIT_SECONDS:
+                is_too_long = (error.retry_after or 0) > LONGEST_WAIT_SECONDS
+                if not error.retry or retries_done == model.retries or is_too_long:
+                    health.note_failure(model, error)
                     raise
-            await asyncio.sleep(min(wait, LONGEST_WAIT_SECONDS))
+                wait = _wait_after(error, model, retries_done, is_last=is_last)
+            await asyncio.sleep(wait)
         return None
 
     def caps(self, model: Model) -> Caps:
@@ -130,7 +143,8 @@ class _PromptCall(Call):
         return self.prompt.bound(model, self.scope.run.token_counts).total
 
     async def count(self, model: Model) -> int | None:
-        return await count_tokens(self.scope, model, self.prompt)
+        exact = await count_tokens(self.scope, model, self.prompt)
+        return exact or self.prompt.closer_bound(model, self.scope.run.token_counts, _recent_replies(self.scope, model))
 
     def request(self, model: Model, cap: int | None) -> Request:
         return self.prompt.request(model, cap)
@@ -191,8 +205,39 @@ async def count_tokens(scope: Scope, model: Model, prompt: Prompt) -> int | None
     return counts.get(key)
 
 
-async def _slots(model: Model) -> asyncio.Semaphore | None:
-    if not model.concurrency:
-        return None
+def _recent_replies(scope: Scope, model: Model) -> list[tuple[str, int]]:
+    """The texts that `model` wrote last in this run, each with the tokens that it was billed as."""
+    replies: list[tuple[str, int]] = []
+    for event in reversed(scope.journal.events):
+        if len(replies) == _RECENT_REPLIES:
+            break
+        if isinstance(event, CallEnded) and event.text and not event.estimated:
+            started = scope.journal.find(CallStarted, event.step)
+            if started and started.model == model.name:
+                replies.append((event.text.strip(), event.tokens.output - event.tokens.reasoning))
+    return replies
+
+
+def _wait_after(error: ModelError, model: Model, retries_done: int, *, is_last: bool) -> float:
+    """Seconds until the next attempt. Each is twice the last, unless the provider has said how long."""
+    if error.retry_after is not None:
+        return error.retry_after
+    if error.code == "rate-limit" and is_last and retries_done < model.retries:
+        share = 2.0**retries_done / (2.0**model.retries - 1)  # so that together they outlast a limit per minute
+        return RATE_LIMIT_SECONDS * share
+    return min(FIRST_BACKOFF_SECONDS * 2.0**retries_done * random.uniform(0.5, 1), LONGEST_WAIT_SECONDS)
+
+
+@asynccontextmanager
+async def _slot(model: Model, retries_done: int, *, is_last: bool) -> AsyncIterator[None]:
+    """A turn to call `model`. A rate limit is noted before the turn passes on, so the next call already waits."""
     key = ("slots", model.name, model.base_url, model.concurrency)
-    return await loops.per_loop(key, partial(asyncio.Semaphore, model.concurrency))
+    slots = await loops.per_loop(key, partial(asyncio.Semaphore, model.concurrency)) if model.concurrency else None
+    async with slots or nullcontext():
+        await health.wait_for_rate_limit(model)
+        try:
+            yield
+        except ModelError as error:
+            if error.code == "rate-limit" and (error.retry_after or 0) <= LONGEST_WAIT_SECONDS:
+                health.hold_back(model, _wait_after(error, model, retries_done, is_last=is_last))
+            raise

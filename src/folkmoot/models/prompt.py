@@ -7,6 +7,8 @@ and token bound cost no more on the thousandth turn than on the first.
 from __future__ import annotations
 
 import json
+import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from hashlib import blake2b
@@ -20,6 +22,11 @@ from folkmoot.prompts import fillers
 from folkmoot.values import fingerprint, plain
 
 TokenCounts = Mapping[tuple[str, bytes, bytes], int]  # by model, header digest and items digest
+
+# A text can split into other tokens when it is read than when it was written, above all at its ends.
+_RECOUNT_MARGIN, _RECOUNT_SLACK = 1.1, 4
+_INDENT = re.compile(r"\n[ \t]+")
+_MOST_BYTES_PER_TOKEN = 8  # a reply that was billed as fewer tokens than that suggests was not counted in full
 
 
 class _Mark(NamedTuple):
@@ -172,6 +179,31 @@ class Prompt:
         if known:
             return Bound(counts[name, header, known.digest] + added, new_bytes, new_images)
         return Bound(self.fixed_tokens(model) + added, new_bytes + self._header.size, new_images)
+
+    def closer_bound(self, model: Model, counts: TokenCounts, replies: Sequence[tuple[str, int]]) -> int:
+        """As `bound`, but with what else the provider has counted, for when a budget is nearly spent.
+
+        A text that this model wrote is about as many tokens when it reads it. `replies` are such texts, with their
+        tokens. And the instructions and tools take no more than the smallest request that had them.
+        """
+        name, header, _ = self.key(model.name)
+        total = self.bound(model, counts).total
+        counted = max(
+            (place for place, mark in enumerate(self._marks) if (name, header, mark.digest) in counts), default=0
+        )
+        if not counted:
+            with_this_header = [count for key, count in counts.items() if key[:2] == (name, header)]
+            total -= self.fixed_tokens(model) - min([self.fixed_tokens(model), *with_this_header])
+        for item in self._items[counted:]:
+            rest = _INDENT.sub("\n", item.text)  # a speaker's later lines are indented, and that still counts in bytes
+            for written, tokens in replies:
+                text = _INDENT.sub("\n", written)
+                size = len(text.encode())
+                at_most = math.ceil(tokens * _RECOUNT_MARGIN) + _RECOUNT_SLACK
+                is_believable = tokens * _MOST_BYTES_PER_TOKEN >= size
+                if is_believable and at_most < size and text in rest:
+                    rest, total = rest.replace(text, "\0", 1), total - size + at_most
+        return total
 
     def request(self, model: Model, cap: int | None) -> Request:
         self._catch_up()

@@ -16,6 +16,7 @@ from folkmoot.run.options import Options
 from folkmoot.run.perform import Alarm, perform
 from folkmoot.run.scope import Scope, current
 from folkmoot.run.screening import WITHHELD, could_be_given, is_same_call, is_screened, stored_fingerprint
+from folkmoot.run.strays import warn_if_stray
 
 _RACE = (
     "Either its input has changed, or the order of calls here depends on a race, as under asyncio.as_completed, wait "
@@ -30,6 +31,8 @@ def launch(job: Job, options: Options) -> Coroutine[Any, Any, Result[Any]]:
     if options.conversation_id is not None:
         _check_conversation(job, is_nested=parent is not None)
     if not parent:
+        if options.store is None:  # one with a store is surely meant as a run of its own
+            warn_if_stray(job.name)
         return run_alone(job, options)
     fingerprint = job.fingerprint_in(parent.run.format)
     body = partial(_run_nested, job, fingerprint, options)

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 from folkmoot import loops
@@ -22,7 +24,7 @@ from folkmoot.journal import tracing
 from folkmoot.journal.faults import dump_error, rebuild_error
 from folkmoot.journal.log import BLOCKED
 from folkmoot.messages import Message
-from folkmoot.run import threads
+from folkmoot.run import strays, threads
 from folkmoot.run.arguments import Arguments
 from folkmoot.run.branches import Ambiguous, Call, Caller, Fits, previous
 from folkmoot.run.context import Context, is_context
@@ -90,6 +92,11 @@ class Scope:
         """The id of the owner's next call, or a branch's call, which has yet to find its own."""
         if self._closed:
             raise _outlived(name)
+        if os.getpid() != self.run.pid:
+            raise ConfigError(
+                f'"{name}" was started in a child process of a run, whose budget and journal can\'t reach there. '
+                "Run it in the parent: await it, or in a thread with contextvars.copy_context().run."
+            )
         caller = _caller()
         if self._failures or self.run.refusal:
             self._carry_on(caller)
@@ -256,6 +263,11 @@ class Scope:
         """Refuse to start `name` if this step has ended, or if any of its branches has met what halts it."""
         if self._closed:
             raise _outlived(name)
+        if os.getpid() != self.run.pid:
+            raise ConfigError(
+                f'"{name}" was started in a child process of a run, whose budget and journal can\'t reach there. '
+                "Run it in the parent: await it, or in a thread with contextvars.copy_context().run."
+            )
         self._raise_if_halted(self._owner)
 
     def _raise_if_halted(self, caller: object) -> None:
@@ -277,7 +289,7 @@ class Scope:
         self._failures.clear()
 
     def raise_if_stopped(self) -> None:
-        """Call this before anything is paid for or done, as a parallel branch may have been refused or blocked."""
+        """Call this before anything is paid for or done: a parallel branch may have been refused or blocked."""
         self.run.raise_if_refused()
         for hook in self.hooks:
             if blocked := self.journal.find(Recorded, step_in(hook.step, BLOCKED)):
@@ -287,15 +299,22 @@ class Scope:
 
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a user's function as this scope's owner. A sync one runs in a thread, so it can't block the loop."""
-        if inspect.iscoroutinefunction(function):
-            return await function(*args, **kwargs)
+        with strays.watching(self._note_stray) if self.accounts else nullcontext():
+            if inspect.iscoroutinefunction(function):
+                return await function(*args, **kwargs)
+            return await self._call_in_thread(partial(function, *args, **kwargs))
+
+    def _note_stray(self, text: str) -> None:
+        self.journal.loop.call_soon_threadsafe(self.notice, "outside-run", text)
+
+    async def _call_in_thread(self, function: Callable[[], Any]) -> Any:
         task, key = self._owner, self._next_thread_key()
         self._sync_calls += 1
 
         def in_thread() -> Any:
             self._owner = threading.current_thread()
             try:
-                return function(*args, **kwargs)
+                return function()
             finally:
                 self._owner = task
 

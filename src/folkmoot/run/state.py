@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
@@ -38,6 +39,7 @@ class Run:
     def __init__(self, journal: Journal, options: Options) -> None:
         self.journal = journal
         self.options = options
+        self.pid = os.getpid()
         self.format = journal.first_format
         self.answers = GivenAnswers(journal)
         self.on_change: dict[str, OnChange] = {"": "stop"}
