@@ -19,6 +19,8 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mypy tests/project/typed
+	$(BIN)/pyright --pythonpath $(BIN)/python tests/project/typed
 
 # Rewrites docs/benchmarks.md. make bench ONLY=turns REPEATS=1 rewrites one section, quickly.
 bench: .venv/.dev

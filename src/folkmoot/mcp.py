@@ -25,7 +25,7 @@ from urllib.parse import unquote, urlsplit
 
 from folkmoot.errors import ConfigError, needs_extra, suggest
 from folkmoot.members.arguments import fitted_to_schema
-from folkmoot.members.tool import Tool, Toolset, ToolsetFailed
+from folkmoot.members.tool import NeedsApproval, Tool, Toolset, ToolsetFailed
 from folkmoot.messages import Image
 from folkmoot.models.providers.remote import require_package, ssl_context
 from folkmoot.models.settings import check_headers, require_type, secrets_in
@@ -69,7 +69,7 @@ class MCP(Toolset):
         prefix: str = "",
         timeout: float = 120,
         retry_safe: bool = False,
-        needs_approval: bool = False,
+        needs_approval: NeedsApproval = False,
     ) -> None:
         with needs_extra("mcp"):
             require_package("mcp")

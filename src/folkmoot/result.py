@@ -31,7 +31,10 @@ UNFINISHED = ("budget", "waiting", "cancelled", "failed")  # the reasons from wh
 
 @dataclass(frozen=True, slots=True)
 class Stop:
-    """Why a run ended. `by` names the member, limit or hook that ended it, and `detail` is why a hook blocked it."""
+    """Why a run ended. `by` names the member, limit or hook that ended it.
+
+    `detail` is why a hook blocked it or, for an item of a batch, the error that ended it.
+    """
 
     reason: Reason
     by: str | None = None

@@ -18,7 +18,7 @@ from folkmoot.server import create_app
 
 PINNED = Path(__file__).with_name("surface.txt")
 MODULES = ["", ".compat", ".events", ".models", ".server", ".speakers", ".stop", ".testing"]
-RUNS = ["run", "run_sync", "stream", "resume", "resume_sync"]
+RUNS = ["run", "run_sync", "stream", "resume", "resume_sync", "map"]
 METHODS = {
     "Agent": RUNS,
     "Chat": RUNS,

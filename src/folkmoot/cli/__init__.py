@@ -19,11 +19,13 @@ from folkmoot.errors import (
     StoreError,
 )
 
-ENDED, FAILED, BAD_INPUT, PAUSED, INTERRUPTED = 0, 1, 2, 3, 130
+ENDED, FAILED, BAD_INPUT, PAUSED, BLOCKED, INTERRUPTED = 0, 1, 2, 3, 4, 130
 
 # Each command's module, and its line in the help.
 _COMMANDS = {
     "run": ("running", "Run a team on a task."),
+    "chat": ("chatting", "Talk to a team."),
+    "batch": ("batching", "Run a team on every task of a file."),
     "resume": ("resuming", "Carry on a run that paused, failed or crashed."),
     "fork": ("resuming", "Branch a run at a turn, paying only for what follows."),
     "exec": ("..compat.command", "Run any framework's Python program under a budget and a journal."),
@@ -94,7 +96,7 @@ class _Commands(click.Group):
 def main() -> None:
     """Teams of LLM agents that keep to a budget, survive a crash and stop for a stated reason.
 
-    Exit codes: 0 ended, 1 failed, 2 bad input, 3 paused and resumable.
+    Exit codes: 0 ended, 1 failed, 2 bad input, 3 paused and resumable, 4 blocked by a hook.
     """
     if click.get_current_context().invoked_subcommand == "exec":
         return  # the streams are the program's

@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-from folkmoot.cli import ENDED, PAUSED, complain, exit_code
+from folkmoot.cli import BLOCKED, ENDED, PAUSED, complain, exit_code
 from folkmoot.cli.refusals import with_next_steps
 from folkmoot.cli.screen import Screen, print_json
 from folkmoot.cli.summary import print_next_step, print_summary
@@ -40,6 +40,8 @@ class Outcome:
             return 128 + self.signal_number
         if self.result.stop.reason == "cancelled":
             return PAUSED
+        if self.result.stop.reason == "blocked":
+            return BLOCKED
         return exit_code(self.error) if self.error else ENDED
 
     def complain(self) -> None:
@@ -97,7 +99,7 @@ async def _read(store: str, run_id: str) -> Log:
 async def attempt(job: Job, options: Options) -> Outcome:
     """Run to the end or until a signal. An error is raised only if there is nothing to show for the run."""
     run_id = new_run_id() if options.run_id is None else options.run_id
-    with traced_from_environment(), _cancelled_by_signals() as received:
+    with traced_from_environment(), cancelled_by_signals() as received:
         try:
             return Outcome(await launch(job, replace(options, run_id=run_id)))
         except FolkmootError as error:
@@ -114,7 +116,7 @@ async def attempt(job: Job, options: Options) -> Outcome:
 
 
 @contextmanager
-def _cancelled_by_signals() -> Iterator[list[int]]:
+def cancelled_by_signals() -> Iterator[list[int]]:
     """The first Ctrl-C or SIGTERM cancels the task, which records its end. A second ends the process at once."""
     loop, task, received = asyncio.get_running_loop(), asyncio.current_task(), list[int]()
     assert task

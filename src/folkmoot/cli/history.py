@@ -20,7 +20,7 @@ from folkmoot.events import RunStarted
 from folkmoot.journal.log import Log
 from folkmoot.messages import printable
 from folkmoot.run.labels import check_labels
-from folkmoot.run.manage import cancel_run, on_store, prune_runs, read_run
+from folkmoot.run.manage import cancel_run, find_run, on_store, prune_runs, read_run
 from folkmoot.run.reports import STATUSES, Since, summaries, timestamp
 from folkmoot.store import RunFilter
 
@@ -131,9 +131,14 @@ def _export(log: Log, form: str | None, output: str | None) -> None:
 @click.argument("run_id", metavar="RUN")
 @store_option
 def cancel(run_id: str, store: str) -> None:
-    """Ask the process that is running a run to stop, which takes about a second. The run can be resumed."""
-    was_running = on_store(store, lambda opened: cancel_run(opened, run_id))
-    click.echo(f'Asked the run "{run_id}" to stop.' if was_running else f'The run "{run_id}" is not running.')
+    """Stop a run, which takes about a second. If it waits for a person, withdraw its questions. It can be resumed."""
+    was_waiting = on_store(store, lambda opened: find_run(opened, run_id)).status == "waiting"
+    if on_store(store, lambda opened: cancel_run(opened, run_id)):
+        click.echo(f'Asked the run "{run_id}" to stop.')
+    elif was_waiting:
+        click.echo(f'The run "{run_id}" is cancelled, and its questions are withdrawn.')
+    else:
+        click.echo(f'The run "{run_id}" is not running.')
 
 
 @click.command()

@@ -56,16 +56,20 @@ model_option = click.option(
     callback=_not_blank,
     help="Replace every model in the team file, as in openai:gpt-6-luna or local.",
 )
+conversation_option = click.option(
+    "--conversation", "conversation_id", metavar="ID", help="Begin or carry on the conversation with this id."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else, on standard output.")
 
 
-def on_change_option(default: OnChange) -> Callable[[F], F]:
-    """`--on-change`, whose default depends on the command."""
+def on_change_option(default: OnChange | None) -> Callable[[F], F]:
+    """`--on-change`, whose default depends on the command. None leaves it to the run."""
+    shown = default or "stop, but continue in a conversation"
     return click.option(
         "--on-change",
         type=click.Choice(["stop", "continue"], case_sensitive=False),
         default=default,
-        help=f"What to do if instructions, tools, models or members differ from those recorded. Default: {default}.",
+        help=f"What to do if instructions, tools, models or members differ from those recorded. Default: {shown}.",
     )
 
 
@@ -75,7 +79,7 @@ class RunFlags:
 
     limits: Mapping[str, Any]  # the --max-* flags, and the key and period that they are for
     store: str
-    on_change: OnChange
+    on_change: OnChange | None
     labels: Mapping[str, str]
 
     def options(self, run_id: str | None, base: Budgets, **others: Any) -> Options:
@@ -86,7 +90,7 @@ class RunFlags:
         return Options(budget, self.store, run_id, on_change=self.on_change, labels=self.labels, **others)
 
 
-def run_flags(*, on_change: OnChange) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def run_flags(*, on_change: OnChange | None) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the flags of a run. It gets their values as one argument, `flags`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:

@@ -11,7 +11,7 @@ import click
 
 from folkmoot.agent.conversational import Conversational
 from folkmoot.cli.driving import finish
-from folkmoot.cli.options import RunFlags, json_option, model_option, run_flags, typed
+from folkmoot.cli.options import RunFlags, conversation_option, json_option, model_option, run_flags, typed
 from folkmoot.errors import ConfigError
 from folkmoot.messages import Image
 from folkmoot.teamfile import load_team
@@ -25,7 +25,8 @@ from folkmoot.teamfile.parsing import as_text, read_file, read_stream
 @click.option("--image", "images", metavar="FILE", multiple=True, help="Add an image to the task. May be repeated.")
 @model_option
 @click.option("--run-id", metavar="ID", help="Name the run. Running the same id again resumes it.")
-@run_flags(on_change="stop")
+@conversation_option
+@run_flags(on_change=None)
 @json_option
 def run(
     team: str,
@@ -34,6 +35,7 @@ def run(
     images: Sequence[str],
     model: str | None,
     run_id: str | None,
+    conversation_id: str | None,
     flags: RunFlags,
     as_json: bool,
 ) -> None:
@@ -50,7 +52,11 @@ def run(
     if isinstance(loaded.runnable, Conversational) and task and task.endswith((".txt", ".md")) and os.path.isfile(task):
         raise ConfigError(f"{task} is a file. For its text, use --task-file. For its name, put it in a sentence.")
     job = loaded.job(_task(task, task_file), [Image.from_file(path) for path in images])
-    finish(job, flags.options(run_id, loaded.budgets, source=loaded.source), as_json=as_json)
+    finish(
+        job,
+        flags.options(run_id, loaded.budgets, source=loaded.source, conversation_id=conversation_id),
+        as_json=as_json,
+    )
 
 
 def _task(task: str | None, task_file: str | None) -> str | None:

@@ -33,6 +33,8 @@ def print_summary(transcript: Transcript, result: Result[Any], status: str | Non
         screen.rule(style="dim")
     heading = text(f"{'Status' if status else 'Stopped'}: {reason}", f"bold {STATUS_STYLES.get(reason, 'yellow')}")
     screen.print(Text.assemble(heading, text(detail), text(f"   run {result.run_id}", "dim")))
+    if result.stop.detail:
+        screen.print(text(result.stop.detail), soft_wrap=True)
     if agreement := result.agreement:
         label = "Agreed" if agreement.reached else "Not agreed. Leading"
         screen.print(text(f"{label} ({', '.join(agreement.agreed)}): {one_line(as_text(agreement.answer))}"))

@@ -9,7 +9,7 @@ from folkmoot.code.sandbox import Sandbox
 from folkmoot.errors import ConfigError
 from folkmoot.events import Recorded, ToolEnded, ToolStarted
 from folkmoot.members.member import Member
-from folkmoot.members.tool import Tool
+from folkmoot.members.tool import NeedsApproval, Tool
 from folkmoot.members.turn import Speech, Turn
 from folkmoot.members.view import View
 from folkmoot.messages import Message
@@ -41,7 +41,7 @@ class CodeRunner(Member):
         sandbox: Sandbox | None = None,
         *,
         description: str | None = None,
-        needs_approval: bool = False,
+        needs_approval: NeedsApproval = False,
         retry_safe: bool | None = None,
     ) -> None:
         if not isinstance(sandbox, Sandbox | None):

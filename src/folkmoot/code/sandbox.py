@@ -15,6 +15,7 @@ from folkmoot.code.blocks import CodeBlock
 from folkmoot.code.outcome import TIMED_OUT, Capture, Outcome
 from folkmoot.code.workspace import Workspace
 from folkmoot.errors import ConfigError, require_count, suggest
+from folkmoot.members.tool import NeedsApproval
 from folkmoot.messages import encodable
 from folkmoot.prompts import code as wording
 
@@ -77,7 +78,7 @@ class Sandbox:
         return self.kind != "host" and self._workspace is None
 
     def as_tool(
-        self, name: str = "run_code", *, needs_approval: bool = False, retry_safe: bool | None = None
+        self, name: str = "run_code", *, needs_approval: NeedsApproval = False, retry_safe: bool | None = None
     ) -> "Tool":
         """A tool with which an agent runs code here."""
         from folkmoot.code.tool import code_tool  # with it comes all of an agent

@@ -6,7 +6,7 @@ from typing import Literal
 from folkmoot.agent.tools import tool
 from folkmoot.code.blocks import CodeBlock, code_blocks
 from folkmoot.code.outcome import Outcome
-from folkmoot.members.tool import Tool
+from folkmoot.members.tool import NeedsApproval, Tool
 from folkmoot.prompts import code as wording
 
 
@@ -16,7 +16,7 @@ def code_tool(
     summary: str,
     name: str,
     *,
-    needs_approval: bool,
+    needs_approval: NeedsApproval,
     retry_safe: bool,
 ) -> Tool:
     """A tool that gives a model's script to `run`. `summary` is what the model should know of the sandbox."""

@@ -44,7 +44,7 @@ def exec(
     from folkmoot.compat.metering.calls import settings
     from folkmoot.values import fingerprint
 
-    options = flags.options(run_id, {}, ask=launcher.asker(answer))
+    options = flags.options(run_id, None, ask=launcher.asker(answer))
     meter()
     main = (scripts.load_module if is_module else scripts.load_file)(program, [*arguments])
     launcher.point_out_late_flags(program, [*arguments])

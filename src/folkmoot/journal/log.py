@@ -288,6 +288,3 @@ def _call_order(step: str) -> list[float]:
             return [*order, float("inf")]
         order.append(int(part))
     return order
-
-
-message_from = load_message

@@ -62,8 +62,10 @@ def has(hooks: Hooks, point: Point) -> bool:
 
 def covering(active: tuple[ActiveHook, ...], own: Iterable[Hooks], step: str) -> tuple[ActiveHook, ...]:
     """The hooks in force within the run `step`, outermost first. One that is given twice runs once."""
-    new = (hooks for hooks in own if not any(hooks is one.hooks for one in active))
-    return (*active, *(ActiveHook(hooks, step) for hooks in new))
+    for hooks in own:
+        if not any(hooks is one.hooks for one in active):
+            active = (*active, ActiveHook(hooks, step))
+    return active
 
 
 def as_hooks(given: Sequence[Hooks], owner: str) -> tuple[Hooks, ...]:

@@ -25,15 +25,20 @@ OnChange = Literal["stop", "continue"]
 Asker = Callable[[Question], Awaitable[str | None]]
 
 
-class ResumeOptions(TypedDict, total=False):
-    """The options of `resume`. `Runnable.run` says what each means."""
+class BatchOptions(TypedDict, total=False):
+    """The options of `map`, which every run takes. `Runnable.run` says what each means."""
 
     budget: Budgets
     store: StoreSpec
     deps: Any
-    answers: Mapping[str, Answer] | None
     on_change: OnChange | None
     labels: Mapping[str, str] | None
+
+
+class ResumeOptions(BatchOptions, total=False):
+    """The options of `resume`."""
+
+    answers: Mapping[str, Answer] | None
 
 
 class RunOptions(ResumeOptions, total=False):

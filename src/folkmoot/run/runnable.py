@@ -15,16 +15,18 @@ from folkmoot.events import Event, Finished, RunStarted
 from folkmoot.journal.stored import load_message
 from folkmoot.messages import Message
 from folkmoot.result import Result
+from folkmoot.run.batches import Batch
 from folkmoot.run.job import Job
 from folkmoot.run.launch import launch
 from folkmoot.run.manage import read_run
-from folkmoot.run.options import Options, ResumeOptions, RunOptions
+from folkmoot.run.options import BatchOptions, Options, ResumeOptions, RunOptions
 from folkmoot.run.scope import current
 from folkmoot.run.terminal import terminal_asker
 from folkmoot.store import open_store
 
 In = TypeVar("In")
 Out = TypeVar("Out")
+Key = TypeVar("Key", bound=str | int)
 
 
 class Runnable(ABC, Generic[In, Out]):
@@ -86,6 +88,28 @@ class Runnable(ABC, Generic[In, Out]):
         """`resume`, for code that is not async, or a notebook. It takes the same options."""
         given = _options(options, ResumeOptions.__annotations__, blocking=True)
         return loops.run_blocking(self._resume(run_id, given))
+
+    def map(
+        self, tasks: Mapping[Key, In], *, batch_id: str, concurrency: int = 8, **options: Unpack[BatchOptions]
+    ) -> AsyncGenerator[tuple[Key, Result[Out]], None]:
+        """Run each task as a run of its own, and yield its key and result as it ends, failed ones too.
+
+        Run it again with the same `batch_id` and `store` to carry on: it yields the finished from the store, resumes
+        the rest, and takes up new keys.
+
+        Args:
+            tasks: Each task, by a key that is text or a whole number.
+            batch_id: The batch's name in the store.
+            concurrency: How many run at once.
+            budget: Covers all the items, in every attempt at this batch. Only `seconds` is for each item.
+            store: Where the journals go. `deps`, `labels` and `on_change` are as for `resume`.
+
+        Raises:
+            BudgetExceeded: The budget ran out. The items in flight are yielded first.
+            ReplayMismatch: A key that the batch knows has another task. Nothing was run.
+        """
+        unattended = replace(_options(options, BatchOptions.__annotations__), ask=None)
+        return Batch(batch_id, tasks, self.job, unattended, concurrency).results()
 
     async def _resume(self, run_id: str, options: Options) -> Result[Out]:
         if current.get():

@@ -18,7 +18,8 @@ from folkmoot.budget import Budget, keyed, own_limits
 from folkmoot.errors import ConfigError
 from folkmoot.events import RunStarted
 from folkmoot.graph import Graph
-from folkmoot.journal.log import Log, message_from
+from folkmoot.journal.log import Log
+from folkmoot.journal.stored import load_message
 from folkmoot.messages import Image
 from folkmoot.run.job import Job
 from folkmoot.run.runnable import Runnable
@@ -94,7 +95,7 @@ class Team:
         if not isinstance(self.runnable, Conversational) or "task" not in given:
             return self.job(given.get("argument"))
         self.require_ready()
-        return self.runnable.job_from([*map(message_from, [*given["history"], given["task"]])], len(given["history"]))
+        return self.runnable.job_from([*map(load_message, [*given["history"], given["task"]])], len(given["history"]))
 
     def require_ready(self) -> None:
         if self.lacks:

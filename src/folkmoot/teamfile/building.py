@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -14,10 +15,13 @@ from folkmoot.chat.chat import Chat
 from folkmoot.chat.group import MAX_MEMBERS
 from folkmoot.chat.memory import Memory
 from folkmoot.errors import ConfigError, suggest
+from folkmoot.journal.faults import describe
 from folkmoot.members.function import FunctionMember
 from folkmoot.members.human import Human
 from folkmoot.members.labels import fold
 from folkmoot.members.member import Member
+from folkmoot.members.tool import Tool
+from folkmoot.run.hooks import Hooks, as_hooks
 from folkmoot.teamfile.conditions import Rules
 from folkmoot.teamfile.document import Place
 from folkmoot.teamfile.parsing import MAX_NESTING
@@ -26,6 +30,7 @@ from folkmoot.teamfile.settings import ModelSettings, Settings
 
 T = TypeVar("T")
 
+_TOOL_SETTINGS = ("retry_safe", "needs_approval", "timeout")
 _OF_THE_FILE = ("task", "models", "budget", "model", "agents", "name")
 
 
@@ -43,14 +48,19 @@ class Builder:
         self._settings = settings
         self._built: dict[tuple[int, str], Member] = {}
         self._building: list[tuple[int, str]] = []
+        self._made_hooks: dict[type[Hooks], Hooks] = {}
         self._rooms: list[_Room] = []  # kept, since a room's id is part of a key
 
     def team(self, place: Place, name: str, default_model: Place) -> Conversational[Any]:
         """A lone agent with no rules of order answers once, in place of talking to itself for twenty turns."""
         chat = self._chat(place, name, _Room({"name": default_model}))
         first, *others = chat.members.values()
-        has_rules = any(key not in (*_OF_THE_FILE, "description") for key in place.value)
-        return first if isinstance(first, Conversational) and not others and not has_rules else chat
+        has_rules = any(key not in (*_OF_THE_FILE, "description", "hooks") for key in place.value)
+        if others or has_rules or not isinstance(first, Conversational):
+            return chat
+        alone = copy(first)  # it may be a Python file's own, which others use
+        alone.hooks = (*chat.hooks, *first.hooks)
+        return alone
 
     def _model(self, place: Place, room: _Room) -> ModelSettings:
         return self._settings.merged(place["model"], room.model) if "model" in place else room.model
@@ -76,6 +86,8 @@ class Builder:
                 return rules.member(place)
             case "transitions" | "forbid":
                 return rules.edges(place)
+            case "hooks":
+                return self._hooks(place)
             case "until":
                 return rules.until(place)
             case "memory" if isinstance(place.value, dict):
@@ -117,7 +129,7 @@ class Builder:
         if "sandbox" in place:
             from folkmoot.code.runner import CodeRunner
 
-            return CodeRunner(**place.value | {"sandbox": self._sandbox(place["sandbox"])})
+            return CodeRunner(**self._tool_options(place) | {"sandbox": self._sandbox(place["sandbox"])})
         if "human" in place:
             if not place.value["human"]:
                 raise place["human"].error('For an agent, leave "human" out.')
@@ -126,9 +138,38 @@ class Builder:
         options = {key: value for key, value in place.value.items() if key not in ("name", "model")}
         if "tools" in place:
             options["tools"] = [self._tool(one, room) for one in place["tools"].each()]
+        if "hooks" in place:
+            options["hooks"] = self._hooks(place["hooks"])
+        if "instructions" in place and "python" in place["instructions"]:
+            options["instructions"] = self._function(place["instructions"]["python"])
         if "output" in place:
             options["output"] = self._output(place["output"])
         return _made(lambda **given: Agent(name, model, **given), options, place, place)
+
+    def _function(self, place: Place) -> Any:
+        with place.blamed():
+            found = load_object(place.value, self._settings.folder)
+        if not callable(found):
+            raise place.error(f"{place.value} is not a function.")
+        return found
+
+    def _hooks(self, place: Place) -> list[Hooks]:
+        """A class is made once, so hooks that are named at two levels are the same, and run once."""
+        hooks: list[Hooks] = []
+        for one in place.each():
+            with one.blamed():
+                found = load_object(one.value, self._settings.folder)
+                if isinstance(found, type) and issubclass(found, Hooks):
+                    found = self._made_hooks.get(found) or self._made_hooks.setdefault(found, _instance_of(found))
+                hooks += as_hooks([found], one.value)
+        return hooks
+
+    def _tool_options(self, place: Place) -> dict[str, Any]:
+        """Its values, with any function that `needs_approval` names."""
+        options = dict(place.value)
+        if isinstance(options.get("needs_approval"), str):
+            options["needs_approval"] = self._function(place["needs_approval"])
+        return options
 
     def _output(self, place: Place) -> Any:
         if isinstance(place.value, str):
@@ -143,18 +184,18 @@ class Builder:
             if "delegate" in place:
                 return self._delegate(place["delegate"], room)
             if "sandbox" in place:
-                options = {key: value for key, value in place.value.items() if key != "sandbox"}
+                options = {key: value for key, value in self._tool_options(place).items() if key != "sandbox"}
                 return self._sandbox(place["sandbox"]).as_tool(**options)
             if "mcp" in place:
                 return self._mcp(place["mcp"])
-            options = dict(place.value) if "python" in place else {"python": place.value}
+            options = self._tool_options(place) if "python" in place else {"python": place.value}
             found = load_object(options.pop("python"), self._settings.folder)
             if not options:
                 return as_tool(found)
             if not callable(found):
                 raise ConfigError(f"Only a function takes {', '.join(options)}.")
             # What the function's own @tool says holds unless the file says otherwise.
-            own: dict[str, Any] = {name: getattr(found, name, False) for name in ("retry_safe", "needs_approval")}
+            own: dict[str, Any] = {name: getattr(found, name) for name in _TOOL_SETTINGS if isinstance(found, Tool)}
             return tool(found, **{**own, **options})
 
     def _delegate(self, place: Place, room: _Room) -> Conversational[Any]:
@@ -181,7 +222,7 @@ class Builder:
     def _mcp(self, place: Place) -> Any:
         from folkmoot.mcp import MCP
 
-        settings, options = self._settings, dict(place.value)
+        settings, options = self._settings, self._tool_options(place)
         options |= {key: settings.table(place[key]) for key in ("env", "headers") if key in place}
         if "url" in place:
             options["url"] = settings.text(place["url"])
@@ -198,6 +239,15 @@ class Builder:
         except ConfigError as error:
             settings.lacks.append(place.error(str(error)))
         return server
+
+
+def _instance_of(hooks: type[Hooks]) -> Hooks:
+    try:
+        return hooks()
+    except Exception as error:
+        raise ConfigError(
+            f"{hooks.__name__}() failed with {describe(error)}. Name an instance of it instead."
+        ) from None
 
 
 def _neighbour(place: Place, room: _Room | None) -> tuple[Place, _Room]:

@@ -94,6 +94,12 @@ def _is_null(node: Node) -> bool:
     return node.tag.endswith(":null")
 
 
+def _is_unquoted_prose(node: MappingNode, choices: list[Schema]) -> bool:
+    """Where text or `{python: ...}` may stand, any other mapping is text that YAML has misread."""
+    takes_text_or_python = len(choices) == 2 and list(choices[1].get("properties", ())) == ["python"]
+    return takes_text_or_python and not any(spelling(str(key.value)) == "python" for key, _ in node.value)
+
+
 def _kind(node: Node) -> str:
     return "object" if isinstance(node, MappingNode) else "array" if isinstance(node, SequenceNode) else "string"
 
@@ -111,6 +117,8 @@ class _Reader:
         if id(schema) not in self._flattened:
             self._flattened[id(schema)] = schema, list(self._choices(schema))
         choices = self._flattened[id(schema)][1]
+        if isinstance(node, MappingNode) and _is_unquoted_prose(node, choices):
+            choices = choices[:1]
         if isinstance(node, MappingNode) and (fitting := _of_type(choices, "object")):
             self._mapping(place, self._entries(node), fitting, label)
         elif isinstance(node, SequenceNode) and (fitting := _of_type(choices, "array")):
@@ -236,6 +244,8 @@ def _scalar(place: Place, node: ScalarNode, choices: list[Schema], label: str, e
     if kind is None:  # any JSON value, where only JSON's own words are not text
         if not node.style and (_is_null(node) or _JSON_SCALAR.fullmatch(text.lower())):
             return None if _is_null(node) else json.loads(text.lower())
+        return text
+    if any(choice.get("pattern") == PYTHON_NAME for choice in choices) and re.match(PYTHON_NAME, text):
         return text
     if kind == "boolean":
         if (flag := _FLAGS.get(text.strip().casefold())) is None:

@@ -27,17 +27,19 @@ def error_at(name: str, line: int | None, problem: str) -> ConfigError:
     return ConfigError(f"{name}, line {line}: {problem}" if line else f"{name}: {problem}")
 
 
-def read_file(path: str | Path) -> bytes:
+def read_file(path: str | Path, most: int = MAX_BYTES) -> bytes:
     try:
         with Path(path).expanduser().open("rb") as file:
-            return read_stream(file, str(path))
+            return read_stream(file, str(path), most)
     except OSError as error:
         raise ConfigError(f"Can't read {path}: {error.strerror}.") from None
 
 
-def read_stream(stream: BinaryIO, name: str) -> bytes:
-    if len(data := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
-        raise error_at(name, None, "It is over the limit of 1 MB. Give long material to an agent through a tool.")
+def read_stream(stream: BinaryIO, name: str, most: int = MAX_BYTES) -> bytes:
+    data = stream.read(most + 1)
+    if len(data) > most:
+        advice = "Give long material to an agent through a tool."
+        raise error_at(name, None, f"It is over the limit of {most // 10**6} MB. {advice}")
     return data
 
 

@@ -59,9 +59,14 @@ def _table(description: str, value: Schema) -> Schema:
 _NAME = _text("Any text. Other settings refer to the member by it.")
 _DESCRIPTION = _text("What it is for, as told to whoever chooses speakers or delegates.")
 _MAX_DEPTH = _count("How deep delegation may go. 10 by default.", least=0)
+_HOOKS = _some(
+    "Checks on tasks, replies and tool calls, here and in all that is nested.", _python("A Hooks class or instance")
+)
 _TOOL_OPTIONS = {
     "retry_safe": _flag("Whether it may run again after a crash."),
-    "needs_approval": _flag("Whether a person must approve each call."),
+    "needs_approval": _either(
+        "Whether a person must approve each call.", _flag(), _python("A function of the arguments")
+    ),
 }
 _SAYS = _text("A whole word, in this letter case.")
 _FIELD = _text("A field of the message's typed output, such as verdict or review.done. It must be true or not empty.")
@@ -100,6 +105,7 @@ _CHAT = {
     ),
     "answer_by": _text("Whose last message is the output."),
     "max_depth": _MAX_DEPTH,
+    "hooks": _HOOKS,
 }
 
 _DEFINITIONS = {
@@ -157,7 +163,14 @@ _DEFINITIONS = {
     "tool": _either(
         "Something that the agent can call.",
         _python("A function, agent, chat or toolset"),
-        _keys("python", python=_python("A function"), name=_text(), description=_text(), **_TOOL_OPTIONS),
+        _keys(
+            "python",
+            python=_python("A function"),
+            name=_text(),
+            description=_text(),
+            timeout=_number("Seconds for each call."),
+            **_TOOL_OPTIONS,
+        ),
         _keys("delegate", delegate=_either("A member's name, or an agent or chat.", _text(), _ref("member"))),
         _keys("sandbox", sandbox=_ref("sandbox"), name=_text(), **_TOOL_OPTIONS),
         _keys(
@@ -185,7 +198,9 @@ _DEFINITIONS = {
             "name",
             name=_NAME,
             description=_DESCRIPTION,
-            instructions=_text("Its role, as told to its model."),
+            instructions=_either(
+                "Its role, as told to its model.", _text(), _keys("python", python=_python("A function of the Context"))
+            ),
             model=_ref("model"),
             tools=_some("What it can call.", _ref("tool")),
             output=_either("The type of its replies.", _python("A type"), _table("A JSON Schema.", {})),
@@ -194,6 +209,7 @@ _DEFINITIONS = {
             max_tool_rounds=_count("The most rounds of tool calls in a turn. 25 by default."),
             max_tool_result_bytes=_count("A longer result is clipped. 1,000,000 by default."),
             max_depth=_MAX_DEPTH,
+            hooks=_HOOKS,
         ),
     ),
     "followers": _either(
@@ -256,6 +272,11 @@ TEAM: Schema = {
     "definitions": _DEFINITIONS,
 }
 
+_KEY = _text("Its name in a batch.")
+
 TASKS: Schema = _of(
-    "array", items=_either("A task.", _text(), _keys("task", task=_text(), expected=_text("The right answer.")))
+    "array",
+    items=_either(
+        "A task.", _text(), _keys("task", task=_text(), expected=_text("The right answer."), key=_KEY, id=_KEY)
+    ),
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import json
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,9 @@ from folkmoot.errors import suggest
 from folkmoot.teamfile import document, schema
 from folkmoot.teamfile.document import Place, spelling
 from folkmoot.teamfile.parsing import MAX_BYTES, as_text, error_at, read_file, refuse_fence
-from folkmoot.values import as_text as value_as_text
+from folkmoot.values import as_text as value_as_text, fingerprint
+
+MAX_BATCH_BYTES = 100_000_000
 
 
 class Task(NamedTuple):
@@ -22,15 +25,41 @@ class Task(NamedTuple):
 
 
 def read_tasks(path: str) -> list[Task]:
+    """The file's tasks, in its order."""
+    return list(map(_task, _entries(path)))
+
+
+def read_keyed_tasks(path: str) -> dict[str, Task]:
+    """The same, each by its "key" or "id". Without one, a task's key comes from its text, not its place."""
+    tasks: dict[str, Task] = {}
+    repeats: Counter[str] = Counter()
+    for place in _entries(path, MAX_BATCH_BYTES):
+        task, key = _task(place), _given_key(place)
+        if key in tasks:
+            raise place.error(f'An earlier task has the key "{key}" too. Give each its own.')
+        if not key:
+            digest = fingerprint(task.text)[:12]
+            repeats[digest] += 1
+            key = digest if repeats[digest] == 1 else f"{digest}-{repeats[digest]}"
+        tasks[key] = task
+    return tasks
+
+
+def _given_key(place: Place) -> str:
+    fields = {spelling(name): value for name, value in place.value.items()} if isinstance(place.value, dict) else {}
+    return value_as_text(fields.get("key", fields.get("id"))).strip()
+
+
+def _entries(path: str, most: int = MAX_BYTES) -> list[Place]:
     suffix = Path(path).suffix.lower()
     if suffix not in _READERS:
         raise error_at(path, None, f"The name of a file of tasks ends in one of {', '.join(_READERS)}.")
-    data = read_file(path)
+    data = read_file(path, MAX_BYTES if _READERS[suffix] is _yaml else most)  # YAML is far slower to read
     refuse_fence(as_text(data, path), path)
-    tasks = list(map(_task, _READERS[suffix](data, path)))
-    if not tasks:
+    entries = list(_READERS[suffix](data, path))
+    if not entries:
         raise error_at(path, None, "It holds no task.")
-    return tasks
+    return entries
 
 
 def _task(place: Place) -> Task:
