@@ -1,12 +1,13 @@
 """A served team, driven by the official OpenAI client."""
 
 import base64
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 
-from folkmoot import Agent, Budget, Chat, Human, ModelError, step
+from folkmoot import Agent, Blocked, Budget, Chat, Hooks, Human, ModelError, step
 from folkmoot.server.protocols import openai as protocol
 from folkmoot.testing import ScriptedModel
 from tests.server.serving import TOKEN, pair
@@ -159,6 +160,47 @@ def test_a_person_in_a_chat_is_asked_in_the_reply(shop):
     assert "Plan a trip." in chat.say("Plan a trip.")
     assert "To Oslo." in chat.say("To Oslo.")
     assert shop.statuses() == ["max_turns"]
+
+
+def test_what_a_hook_blocks_or_removes_reaches_no_model_and_no_stream(shop):
+    class Guard(Hooks):
+        def on_input(self, text, context):
+            if "4111" in text:
+                raise Blocked("No card numbers, please.")
+            return text
+
+        def on_reply(self, text, context):
+            return text.replace("Heard", "Noted")
+
+    shop.open(Agent("ann", shop.model, hooks=[Guard()]))
+    chat = FrontEnd(shop, "ann", "her key")
+
+    assert chat.say("My card is 4111.") == "No card numbers, please."
+    assert chat.reply.choices[0].finish_reason == "content_filter"
+    assert FrontEnd(shop, "ann", "another key").say("My card is 4111.") == "No card numbers, please."
+    assert len(shop.runs()) == 2, "the digest of a message must depend on something that is not stored"
+    assert content(chat.stream("Sorry.")) == "Noted: Sorry."
+
+
+def test_a_hang_up_lets_a_running_tool_finish(shop):
+    may_finish = threading.Event()
+
+    def refund(amount: int) -> str:
+        may_finish.wait(120)
+        return "Paid."
+
+    shop.open(Agent("ann", shop.model, tools=[refund]))
+    chat = FrontEnd(shop, "ann")
+    with chat.stream("A refund.") as stream:
+        next(chunk for chunk in stream if "refund" in getattr(chunk.choices[0].delta, "reasoning_content", ""))
+    (active,) = shop.app.state.service.runner.active.values()
+    wait_until(lambda: active.is_abandoned)
+    shop.model.held = True
+    may_finish.set()
+
+    wait_until(lambda: shop.statuses() == ["cancelled"])
+    shop.model.held = False
+    assert chat.send().choices[0].message.content == "Result: Paid."
 
 
 def test_a_step_is_given_the_last_message(shop):

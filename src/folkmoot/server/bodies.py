@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from folkmoot.errors import ConfigError
 from folkmoot.messages import Image
 from folkmoot.server.errors import malformed
+from folkmoot.teamfile import Team
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -21,6 +22,15 @@ async def read_body(request: Request, shape: type[Body]) -> Body:
         return shape.model_validate_json(await request.body())
     except ValidationError as error:
         raise malformed(error) from None
+
+
+def salt_for(request: Request, team: Team) -> str:
+    """What to mix into a stored digest of a client's message.
+
+    What a hook removes must not be found again by guessing at a digest, so for a team with hooks it is the request's
+    credentials, which are never stored. Other teams store the message itself.
+    """
+    return request.headers.get("authorization", "") if getattr(team.runnable, "hooks", ()) else ""
 
 
 def image_from_base64(text: str, media_type: str) -> Image:

@@ -68,7 +68,10 @@ class ActiveRun:
     def abandon(self) -> None:
         """Cancel the run as soon as no tool is running. One that was cut off would be left in doubt."""
         self.is_abandoned = True
-        if not self._tools:
+        self._cancel_if_abandoned()
+
+    def _cancel_if_abandoned(self) -> None:
+        if self.is_abandoned and not self._tools:
             self.cancel()
 
     def hear(self, event: Event) -> None:
@@ -84,8 +87,8 @@ class ActiveRun:
             self._tools.add(event.step)
         elif isinstance(event, ToolEnded):
             self._tools.discard(event.step)
-            if self.is_abandoned:
-                self.abandon()
+            if self.is_abandoned:  # not from within the run, which might end before it next waits
+                asyncio.get_running_loop().call_soon(self._cancel_if_abandoned)
         elif isinstance(event, RunEnded) and not event.step:
             self.has_ended = True
 

@@ -6,6 +6,7 @@ so any server on the store can speak for any task.
 
 from __future__ import annotations
 
+import json
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -14,6 +15,7 @@ from typing import Any, NoReturn
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
+from pydantic_core import from_json
 
 from folkmoot.errors import FolkmootError, needs_extra
 from folkmoot.journal.log import Log
@@ -42,6 +44,7 @@ with needs_extra("a2a"):
 
 _State = types.TaskState
 _ANSWER = "answer"  # the id of a task's one artifact
+_PARSE_ERROR = -32700  # JSON-RPC's
 _CARD = "/.well-known/agent-card.json"
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _STATES = {
@@ -91,6 +94,10 @@ async def call(request: Request) -> Response:
     """One JSON-RPC call to a team."""
     session, name = await session_of(request), request.path_params["team"].removesuffix("/")
     session.teams.named(name)
+    try:
+        from_json(await request.body())  # the SDK would take half of a surrogate pair, and then fail to send it back
+    except ValueError as error:
+        return JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": _PARSE_ERROR, "message": str(error)}})
     return await JsonRpcDispatcher(_Tasks(session, name), enable_v0_3_compat=True).handle_requests(request)
 
 
@@ -193,7 +200,9 @@ class _Tasks(RequestHandler):
             return await self._answer(sent, request)
         text, images = _content(sent)
         incoming = Incoming(self.team, text, request, images)
-        if await self.session.find(request):  # the same message again, whose task may have moved on since
+        earlier = await self.session.find(request)
+        may_never_have_begun = earlier and earlier.status == "crashed" and exchange.was_moved_by(earlier, request)
+        if earlier and not may_never_have_begun:  # the same message again, which must not revive a task that ended
             return await exchange.join(self.session, request)
         return await exchange.send(self.session, incoming, run_id=request, conversation_id=sent.context_id or request)
 
@@ -306,8 +315,10 @@ def _matches(run: RunInfo, params: types.ListTasksRequest) -> bool:
 
 
 def _artifact(outcome: Outcome) -> types.Artifact:
-    is_text = isinstance(outcome.output, str | None)
-    part = types.Part(text=outcome.text) if is_text else new_data_part(outcome.output, "application/json")
+    if isinstance(outcome.output, str | None):
+        part = types.Part(text=outcome.text)
+    else:
+        part = new_data_part(json.loads(to_json(outcome.output)), "application/json")  # protobuf refuses a NaN
     return types.Artifact(artifact_id=_ANSWER, name=_ANSWER, parts=[part])
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
+from urllib.parse import quote, unquote
 
 from fastapi import Request, Response
 
@@ -16,7 +17,7 @@ from folkmoot.events import parent_of
 from folkmoot.journal.log import Log
 from folkmoot.messages import USER, Image, Message
 from folkmoot.result import Approve, Question
-from folkmoot.server.bodies import image_from_base64, image_from_url, read_body
+from folkmoot.server.bodies import image_from_base64, image_from_url, read_body, salt_for
 from folkmoot.server.data import to_json
 from folkmoot.server.sessions import session_of
 from folkmoot.server.stream import KEEP_ALIVE, event_stream, message
@@ -40,15 +41,15 @@ _APPROVAL = {
 async def run_agent(request: Request) -> Response:
     """Take a thread's new message, or its answers, and stream what follows."""
     session, team = await session_of(request), request.path_params["team"]
-    session.teams.named(team)
-    return event_stream(_stream(session, team, await read_body(request, ui.RunAgentInput)))
+    salt = salt_for(request, session.teams.named(team))
+    return event_stream(_stream(session, team, salt, await read_body(request, ui.RunAgentInput)))
 
 
-async def _stream(session: Session, team: str, given: ui.RunAgentInput) -> AsyncIterator[str]:
+async def _stream(session: Session, team: str, salt: str, given: ui.RunAgentInput) -> AsyncIterator[str]:
     started = ui.RunStartedEvent(thread_id=given.thread_id, run_id=given.run_id, protocol_version=ui.PROTOCOL_VERSION)
     has_started = False
     try:
-        run = await (_resume(session, given.resume) if given.resume else _send(session, team, given))
+        run = await (_resume(session, given.resume) if given.resume else _send(session, team, salt, given))
         screen = _Screen(run, given, shows_turns=session.teams.converses(team))
         with run.cancelled_on_hang_up():
             has_started = True
@@ -68,20 +69,20 @@ def _encoded(batch: Sequence[ui.BaseEvent]) -> str:
     return "".join(message(event.model_dump(mode="json", by_alias=True)) for event in batch)
 
 
-async def _send(session: Session, team: str, given: ui.RunAgentInput) -> Exchange:
+async def _send(session: Session, team: str, salt: str, given: ui.RunAgentInput) -> Exchange:
     """The thread's last user message is the task. The earlier ones count only if the thread is new to us."""
     asked = [index for index, said in enumerate(given.messages) if isinstance(said, ui.UserMessage)]
     if not asked:
         raise ConfigError("There is no user message, so there is no task.")
     task = given.messages[asked[-1]]
-    request = exchange.request_id(session, team, given.thread_id, task.id, len(asked))
+    text, images = _content(task.content)
+    request = exchange.request_id(session, salt, team, given.thread_id, task.id, text)
     earlier = await session.moved_by(request)
     if earlier:
         return await exchange.retry(session, earlier.id)
     history = []
     if not await session.runs(conversation_id=given.thread_id, limit=1):
         history = list(_history(given.messages[: asked[-1]], session.teams.named(team).name))
-    text, images = _content(task.content)
     incoming = Incoming(team, text, request, images, history)
     return await exchange.send(session, incoming, run_id=given.run_id, conversation_id=given.thread_id)
 
@@ -139,7 +140,7 @@ async def _resume(session: Session, entries: Sequence[ui.ResumeEntry]) -> Exchan
 
 
 def _question(log: Log, entry: ui.ResumeEntry) -> Question:
-    asked = log.find(events.Asked, entry.interrupt_id.partition("@")[0])
+    asked = log.find(events.Asked, unquote(entry.interrupt_id.partition("@")[0]))
     if not asked:
         raise Refused("not_found", f'There is no interrupt "{entry.interrupt_id}".')
     return asked.question
@@ -218,7 +219,7 @@ class _Screen:
         )
 
     def _id(self, step: str) -> str:
-        return f"{step}@{self.run.run_id}"
+        return f"{quote(step)}@{self.run.run_id}"
 
     def _is_a_turn_s_call(self, step: str) -> bool:
         return self.shows_turns and is_in_a_turn(step) and self._id(step) not in self.has

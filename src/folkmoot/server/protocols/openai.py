@@ -27,7 +27,7 @@ from pydantic import BaseModel, Field
 from folkmoot.errors import ConfigError, FolkmootError
 from folkmoot.events import Answered, CallStarted, ToolStarted
 from folkmoot.messages import USER, Image, Message
-from folkmoot.server.bodies import image_from_url, read_body
+from folkmoot.server.bodies import image_from_url, read_body, salt_for
 from folkmoot.server.errors import openai_error, protocol_status
 from folkmoot.server.sessions import session_of
 from folkmoot.server.stream import event_stream, message
@@ -42,8 +42,8 @@ from folkmoot.usage import Usage
 
 RETRY_SECONDS = 600  # for this long after a run has ended, the same request is taken for a retry
 
-_REFERENCE = re.compile(r"\(run (chatcmpl-[0-9a-f]{32}), question (\S{1,200})\)\s*\Z")
-_STILL_OPEN = ("running", "crashed", "ready", "waiting")
+_REFERENCE = re.compile(r"\(run (chatcmpl-[0-9a-f]{32}), question (.{1,200})\)\s*\Z")
+_STILL_OPEN = ("running", "crashed", "waiting")
 
 
 class _Text(BaseModel):
@@ -125,7 +125,7 @@ async def complete(request: Request) -> Response:
     session, body = await session_of(request), await read_body(request, _Request)
     team = session.teams.named(body.model)
     _check(body, team)
-    run = await _Chat(session, team, body).begin(request.headers.get("idempotency-key"))
+    run = await _Chat(session, team, body, salt_for(request, team)).begin(request.headers.get("idempotency-key"))
     reply = _Reply(run, team, body)
     if not body.stream:
         return _json(reply.whole(await run.wait()))
@@ -153,8 +153,8 @@ def _check(body: _Request, team: Team) -> None:
 class _Chat:
     """Works out which run a request is about."""
 
-    def __init__(self, session: Session, team: Team, body: _Request) -> None:
-        self.session, self.team, self.body = session, team, body
+    def __init__(self, session: Session, team: Team, body: _Request, salt: str) -> None:
+        self.session, self.team, self.body, self.salt = session, team, body, salt
         self.latest = len(body.messages) - 1
 
     async def begin(self, idempotency_key: str | None) -> Exchange:
@@ -239,7 +239,7 @@ class _Chat:
         """That of the request whose last message was the one at `index`."""
         body = self.body
         messages = [(said.role, said.text, said.image_urls) for said in body.messages[: index + 1]]
-        return exchange.request_id(self.session, body.model, body.user, body.safety_identifier, messages)
+        return exchange.request_id(self.session, self.salt, body.model, body.user, body.safety_identifier, messages)
 
     def _run_id(self, *parts: Any) -> str:
         return f"chatcmpl-{exchange.request_id(self.session, *parts)}"
