@@ -7,11 +7,14 @@ import inspect
 import os
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Hashable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+CLEAN_UP_SECONDS = 5.0  # that the user's code has, once it is cancelled, before it is cancelled again
+_OWN_CANCEL = "Something that it was waiting for was cancelled."
 
 _shared: dict[asyncio.AbstractEventLoop, dict[Hashable, tuple[Any, AsyncGenerator[None, None]]]] = {}
 
@@ -65,12 +68,73 @@ def start_thread(work: Callable[[], T]) -> Future[T]:
     return future
 
 
+class Exited(Exception):
+    """The user's code raised `SystemExit`, which would have taken the event loop, and every other run, with it."""
+
+    @classmethod
+    def of(cls, leaving: SystemExit) -> "Exited":
+        """The ordinary error that stands for it."""
+        return cls(f"It called sys.exit({leaving.code!r}).")
+
+
+def contained(work: Callable[[], T]) -> T:
+    """Call the user's sync code. Nothing that it raises may end the process, or pass for a cancel of the run."""
+    try:
+        return work()
+    except SystemExit as leaving:
+        raise Exited.of(leaving) from leaving
+    except (asyncio.CancelledError, CancelledError) as error:
+        raise RuntimeError(_OWN_CANCEL) from error
+
+
+async def await_contained(work: Callable[[], Awaitable[T]], on_cancel: Callable[[], None] = lambda: None) -> T:
+    """`contained`, for async code. It gets a task of its own, so that it can't swallow a cancel either."""
+
+    async def without_exit() -> T:
+        try:
+            return await work()
+        except SystemExit as leaving:
+            raise Exited.of(leaving) from leaving
+
+    task = asyncio.create_task(without_exit())
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        on_cancel()
+        while task.cancel():  # again and again, for code that catches it and carries on
+            await asyncio.wait([task], timeout=CLEAN_UP_SECONDS)
+        if not task.cancelled():
+            task.exception()  # whatever it made of the cancel is of no use now
+        raise
+    try:
+        return task.result()
+    except asyncio.CancelledError as error:
+        raise RuntimeError(_OWN_CANCEL) from error
+
+
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a user's function, sync or async, without blocking the loop."""
+    work = partial(function, *args, **kwargs)
     if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    value = await asyncio.wrap_future(start_thread(partial(function, *args, **kwargs)))
-    return await value if inspect.isawaitable(value) else value
+        return await await_contained(work)
+    value = await asyncio.wrap_future(start_thread(partial(contained, work)))
+    return await await_contained(lambda: value) if inspect.isawaitable(value) else value
+
+
+async def to_its_end(work: Awaitable[T]) -> T:
+    """Await `work` to its end, and only then raise any cancel that came meanwhile.
+
+    `asyncio.shield` won't do: it doesn't wait, and anyio, which FastAPI runs on, cancels a task at every `await`.
+    """
+    task, cancel = asyncio.ensure_future(work), None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancel = error
+    if cancel:
+        raise cancel from None if task.cancelled() else task.exception()
+    return task.result()
 
 
 class _IdleLoops:

@@ -14,6 +14,7 @@ from folkmoot.events import FORMAT, Caught, Forked, RunStarted
 from folkmoot.journal.faults import causes
 from folkmoot.journal.log import Log
 from folkmoot.journal.writer import Journal
+from folkmoot.loops import to_its_end
 from folkmoot.models.checks import check_model
 from folkmoot.result import UNFINISHED, Result
 from folkmoot.run import lease
@@ -24,7 +25,7 @@ from folkmoot.run.perform import Alarm, Cancelled, perform
 from folkmoot.run.scope import Scope
 from folkmoot.run.screening import WITHHELD, is_same_call, is_screened, stored_fingerprint
 from folkmoot.run.state import Run
-from folkmoot.store import memory_store, open_store
+from folkmoot.store import RunInfo, Store, Tags, memory_store, open_store
 from folkmoot.usage import Usage
 
 RUNS_KEPT_IN_MEMORY = 1000
@@ -42,11 +43,38 @@ async def run_alone(job: Job, options: Options) -> Result[Any]:
         title = "" if is_screened(job) else job.title
         line = run_id, job.label or job.name, title, options.attempt, options.tags()
         async with door(options.conversation_id) if options.conversation_id else nullcontext():
-            info = lease.provisional(*line) if options.lazy else await lease.acquire(store, *line)
+            info = lease.provisional(*line) if options.lazy else await _acquire(store, line)
         journal = Journal(store, info, options.on_stored)
         if options.lazy:
             journal.create = partial(lease.confirm, store, info)
         return await _Attempt(job, options, journal).make()
+
+
+async def _acquire(store: Store, line: tuple[str, str, str, int, Tags]) -> RunInfo:
+    """Take the run's lease. If this is cancelled once the store has given it, give it back."""
+    taking = asyncio.ensure_future(lease.acquire(store, *line))
+    try:
+        return await to_its_end(taking)
+    except asyncio.CancelledError:
+        if not (taking.cancelled() or taking.exception()):
+            with suppress(StoreError):
+                await to_its_end(_give_back(store, taking.result()))
+        raise
+
+
+async def _give_back(store: Store, info: RunInfo) -> None:
+    if info.fence == 1:
+        await store.delete(info)
+    else:
+        journal = Journal(store, info)
+        await journal.refresh()
+        await store.update(info, _stored_status(journal), journal.usage(), 0)
+
+
+def _stored_status(journal: Journal) -> str:
+    if journal.is_saved and journal.ended:
+        return journal.ended.reason
+    return "ready" if journal.events and isinstance(journal.events[-1], Forked) else "failed"
 
 
 class _Attempt:
@@ -61,15 +89,18 @@ class _Attempt:
         status_before = "failed"
         renewal = asyncio.create_task(self._keep_lease())
         try:
-            if not self.is_first:
-                await self.journal.refresh()
-            status_before = self._stored_status()
+            try:
+                if not self.is_first:
+                    await to_its_end(self.journal.refresh())  # or its bill and status would be lost on release
+            finally:
+                status_before = _stored_status(self.journal)
             await self._enter_conversation()
             return await self._perform()
         finally:
             renewal.cancel()
             with suppress(StoreError):  # the lease then simply runs out
-                await self._release(self._stored_status() if self.journal.has_written else status_before)
+                status = _stored_status(self.journal) if self.journal.has_written else status_before
+                await to_its_end(self._release(status))
 
     async def _enter_conversation(self) -> None:
         journal, asked_for = self.journal, self.options.conversation_id
@@ -93,12 +124,6 @@ class _Attempt:
         options = Options(store=crashed.store, run_id=run_id, deps=own.deps, on_change=own.on_change, ask=own.ask)
         with suppress(FolkmootError):
             await run_alone(self.job.as_stored(run_id, crashed.find(RunStarted, "")), options)
-
-    def _stored_status(self) -> str:
-        journal = self.journal
-        if journal.is_saved and journal.ended:
-            return journal.ended.reason
-        return "ready" if journal.events and isinstance(journal.events[-1], Forked) else "failed"
 
     def _opening(self, earlier: RunStarted | None) -> RunStarted:
         """This attempt's first entry. What it isn't given again, it keeps from the attempt before."""
@@ -139,7 +164,7 @@ class _Attempt:
             was_refused = isinstance(failure, ConfigError | ReplayMismatch)
             never_began = journal.create and has_only_its_ends and not isinstance(failure, BudgetExceeded)
             if journal.has_written or not (only_replayed or was_refused or never_began):  # or else it stays as it was
-                await self._save(failure)
+                await to_its_end(self._save(failure))
 
     async def _update_tags(self) -> None:
         """Add the labels and keyed budgets that a resume is given to those that the run has."""

@@ -61,7 +61,7 @@ class Step(Generic[P, T, Called]):
             raise own
 
         blocks = not inspect.iscoroutinefunction(self._function) and loops.running_loop() is None
-        return loops.run_blocking(value()) if blocks else value()  # type: ignore[return-value]
+        return _block_on(value()) if blocks else value()  # type: ignore[return-value]
 
     def run(self, *args: Any, **kwargs: Any) -> Coroutine[Any, Any, Result[T]]:
         """Run it with the function's own arguments, and any of the options of `Agent.run` but `history`.
@@ -134,6 +134,13 @@ class Step(Generic[P, T, Called]):
             call.arguments.update(dict.fromkeys(self._context_names, scope.context()))
         await scope.journal.commit()
         return self._returns.dump(await scope.call(self._function, *call.args, **call.kwargs))
+
+
+def _block_on(call: Coroutine[Any, Any, T]) -> T:
+    try:
+        return loops.run_blocking(call)
+    except loops.Exited as error:
+        raise error.__cause__ or error from None  # to sync code it is a plain call, so `sys.exit` means what it says
 
 
 @overload
