@@ -214,6 +214,36 @@ async def test_branches_that_began_alike_and_swapped_results_are_refused_before_
     assert sent == [("bob", 1)]
 
 
+async def test_a_swap_is_refused_also_in_the_branch_whose_new_record_had_nothing_after_it(run, impatient):
+    numbers, sent, order = itertools.count(1), [], ["ann", "bob"]
+
+    @step
+    async def new_voucher() -> int:
+        return next(numbers)
+
+    @step
+    async def email(name: str, voucher: int) -> None:
+        sent.append((name, voucher))
+
+    async def serve(name):
+        await asyncio.sleep(0.02 * order.index(name))
+        voucher = await new_voucher()
+        if name == order[1] == "bob":
+            raise OSError
+        await email(name, voucher)
+
+    @step
+    async def flow() -> None:
+        await asyncio.gather(serve("ann"), serve("bob"))
+
+    with pytest.raises(folkmoot.RunFailed):
+        await flow.run(**run)
+    order.reverse()
+    with pytest.raises(ReplayMismatch, match="swapped results"):
+        await flow.run(**run)
+    assert sent == [("ann", 1)]
+
+
 async def test_a_changed_input_in_a_branch_stops_even_under_continue(run, impatient):
     writer = agent("writer")
 
