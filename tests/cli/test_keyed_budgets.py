@@ -36,3 +36,24 @@ def test_a_keys_limit_covers_every_run_and_the_printed_command_raises_it(cli, pa
 def test_flags_that_make_no_keyed_budget_are_refused(cli, pair, server, flags, problem):
     assert problem in cli("run", pair(), *flags, code=2).output
     assert not server.requests
+
+
+def test_a_team_file_lists_budgets_and_a_flag_outlasts_a_resume(cli, pair, server):
+    pair(
+        "max_turns: 4\nbudget:\n  - {requests: 3}\n  - {requests: 1, key: shop}\n  - {usd: 9, key: shop, per: Month}\n"
+    )
+    assert '$9 per month under the key "shop"' in cli("check", "team.yaml").output
+
+    cli("run", "team.yaml", "--run-id", "r", code=3)
+    assert len(server.requests) == 1
+    cli("resume", "r", "--budget-key", "shop", "--max-requests", 4, code=3)
+    assert len(server.requests) == 3
+    cli("resume", "r", "--max-requests", 4)
+    assert len(server.requests) == 4
+
+
+@pytest.mark.parametrize(
+    "budget", ["{usd: 1, per: day}", "{usd: 1, key: }", "{seconds: 1, key: k}", "[{usd: 1, key: k, per: week}]"]
+)
+def test_a_team_files_bad_budget_is_refused_with_its_line(cli, pair, budget):
+    assert "team.yaml, line 8" in cli("check", pair(f"budget: {budget}\n"), code=2).output

@@ -252,6 +252,23 @@ _DEFINITIONS = {
     ),
 }
 
+_COUNTED = {
+    "usd": _number("The most dollars."),
+    "tokens": _count("The most tokens.", least=0),
+    "requests": _count("The most model requests.", least=0),
+    "tool_calls": _count("The most tool calls.", least=0),
+}
+_BUDGET = _either(
+    "Limits.",
+    _keys(
+        "key",
+        key=_text("Makes the limits one ceiling over every run that names this key in the same store."),
+        per=_text("Starts them afresh each period, in UTC.", enum=["hour", "day", "month"]),
+        **_COUNTED,
+    ),
+    _keys(**_COUNTED, seconds=_number("The most seconds of running.")),
+)
+
 TEAM: Schema = {
     "$schema": "http://json-schema.org/draft-07/schema#",
     "title": "folkmoot team",
@@ -261,13 +278,7 @@ TEAM: Schema = {
         task=_text("The task, unless the command gives one."),
         models=_table("Models under names of your own, for use elsewhere in the file.", _ref("model")),
         **_CHAT,
-        budget=_keys(
-            usd=_number("The most dollars."),
-            tokens=_count("The most tokens.", least=0),
-            requests=_count("The most model requests.", least=0),
-            tool_calls=_count("The most tool calls.", least=0),
-            seconds=_number("The most seconds of running."),
-        ),
+        budget=_some("The most that a run may use, or with a key, that many may use together.", _BUDGET),
     ),
     "definitions": _DEFINITIONS,
 }
