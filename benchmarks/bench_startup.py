@@ -43,10 +43,12 @@ def run(repeats):
         figures = alternate({name: partial(timed, work) for name, work in works.items()}, repeats)
     ms = {name: own["ms"] for name, own in figures.items()}
     fastest = min(ms[peer] for peer in PEERS)
+    first_turn = min(ms[peer, "turn"] for peer in PEERS)
     rows = [[LABELS[name], f"{ms[name]:,.0f}", f"{ms[name, 'turn']:,.0f}"] for name in CONTENDERS]
     rows.insert(1, ["`folkmoot --help`", f"{ms['help']:,.0f}", ""])
     verdicts = targets(
         at_most("Import, against the fastest peer's", ms["folkmoot"] / fastest, 0.35),
         at_most("`folkmoot --help`, against the same", ms["help"] / fastest, 0.35),
+        at_most("First turn done, against the fastest peer's", ms["folkmoot", "turn"] / first_turn, 0.75),
     )
     return f"{table(['', 'Import, ms', 'First turn done, ms'], rows)}\n\n{verdicts}"

@@ -9,7 +9,7 @@ from functools import partial
 from benchmarks.harness import CONTENDERS, LABELS, PEERS, ROOT, alternate, measure, model_server, python_for, scratch
 from benchmarks.report import at_most, bar_chart, table, targets
 
-LIMITS = {20: 0.6, 200: 0.5}
+LIMITS = {20: 0.6, 200: 0.35}
 
 
 def trial(name, url):

@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from folkmoot.models.facts import own_name
+from folkmoot.models.loading import collector_paused
 from folkmoot.usage import Price
 
 if TYPE_CHECKING:
@@ -24,11 +25,13 @@ _UNLISTED = ("inference_geo", "web_search_options", "plugins")
 @cache
 def listing(name: str, provider: str | None = None, url: str | None = None) -> ModelInfo | None:
     """The entry for a model's name: that of whoever runs `url`, else the provider's, else the model's maker's."""
-    from genai_prices.data_snapshot import get_snapshot
+    with collector_paused():
+        from genai_prices.data_snapshot import get_snapshot
 
+        snapshot = get_snapshot()
     for provider_id, api_url in [(None, url)] * bool(url) + [(provider, None), (None, None)]:
         with suppress(LookupError):
-            return get_snapshot().find_provider_model(name, None, provider_id, api_url)[1]
+            return snapshot.find_provider_model(name, None, provider_id, api_url)[1]
     return None
 
 

@@ -17,13 +17,18 @@ from folkmoot.errors import ModelError
 from folkmoot.loops import per_loop
 from folkmoot.models.faults import connection_error, provider_error, reading_reply
 from folkmoot.models.formats import DONE, Json
+from folkmoot.models.loading import collector_paused
 from folkmoot.models.providers.remote import Remote, ssl_context
 
-_load = cache(import_module)
+
+@cache
+def _load(package: str) -> Any:
+    with collector_paused():
+        return import_module(package)
+
 
 # All that a server needs of an SDK's headers. The rest come from the environment, or describe this machine.
 _NEEDED_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version")
-_PER_REQUEST_HEADERS = ("x-stainless-retry-count", "x-stainless-read-timeout")
 
 
 def _is_wanted(header: str, is_sdks_own: bool) -> bool:
@@ -59,10 +64,9 @@ class SdkAdapter(Remote):
     async def prepare(self) -> None:
         await self._client()
 
-    async def _client(self, stream: bool = False) -> tuple[Any, Json]:
-        """The client, and the headers to lay over its own."""
+    async def _client(self, stream: bool = False) -> Any:
         if self.model.client is not None:
-            return self.model.client, {}
+            return self.model.client
         # A request sent just as the server hangs up is lost, and charged in full. uvicorn and llama-server do that
         # after 5 idle seconds, and llama-server after every stream too. Without TLS, a new connection is cheap.
         idle = 30 if self.official else -1 if stream and self.url.startswith("http:") else 4
@@ -70,40 +74,40 @@ class SdkAdapter(Remote):
         # The SDK's environment variables, such as an account's id, are no other server's business.
         is_sdks_own = self.service.seller == self.package and not self.elsewhere
 
-        def make() -> tuple[Any, Json]:
+        def make() -> Any:
             sdk, httpx = self.sdk, _load("httpx2")
+            _load("aiohttp")
             # No limit on connections (0) or on time: the gate sets both.
             limits = httpx.Limits(max_connections=0, keepalive_expiry=idle)
             client = getattr(sdk, self.client_classes[0])(
                 api_key="none",  # each request has its own; given none at all, the SDK would look in the environment
                 base_url=self.url,
                 timeout=httpx.Timeout(None, connect=30),
-                http_client=sdk.DefaultAioHttpClient(verify=ssl_context(), limits=limits),
+                max_retries=0,
+                http_client=sdk.DefaultAioHttpClient(verify=ssl_context(), limits=limits, follow_redirects=False),
                 **self.client_options(),
             )
             unwanted = [name for name in client.default_headers if not _is_wanted(name.lower(), is_sdks_own)]
-            return client, dict.fromkeys([*unwanted, *_PER_REQUEST_HEADERS], sdk.omit)
+            return client.with_options(default_headers=dict.fromkeys(unwanted, sdk.omit))
 
         # One client serves every key, so that a key for each customer adds no connections that are kept for good.
-        client, headers = await per_loop(
-            (self.package, is_sdks_own, self.url, idle), make, lambda made: made[0].close()
-        )
-        return client, {**headers, "Authorization": f"Bearer {self.key}" if self.key else self.sdk.omit}
+        return await per_loop((self.package, is_sdks_own, self.url, idle), make, lambda client: client.close())
 
-    async def _post(self, client: Any, headers: Json, path: str, body: Json, stream: bool) -> Any:
-        if self.model.client is not None:  # a cloud's client reads the path and the body, to rewrite them
-            url, payload = f"/{path}", {"body": body}
-        else:  # a whole URL, or the SDK parses it three times over
-            url, payload = f"{self.url}/{path}", {"content": _load("pydantic_core").to_json(body)}
-        # The budget must see every attempt, and a redirect could take the key elsewhere.
-        options = {"headers": headers | self.model.extra_headers, "max_retries": 0, "follow_redirects": False}
-        return await client.post(url, cast_to=_load("httpx2").Response, options=options, stream=stream, **payload)
+    async def _post(self, client: Any, path: str, body: Json, stream: bool) -> Any:
+        """Post once, as the budget must see every attempt. A redirect could take the key elsewhere."""
+        response_class, headers = _load("httpx2").Response, self.model.extra_headers
+        if client is self.model.client:  # a cloud's client reads the path and the body, to rewrite them
+            options = {"headers": headers, "max_retries": 0, "follow_redirects": False}
+            return await client.post(f"/{path}", cast_to=response_class, body=body, options=options, stream=stream)
+        url, content = f"{self.url}/{path}", _load("pydantic_core").to_json(body)  # a whole URL is parsed only once
+        options = {"headers": {"Authorization": f"Bearer {self.key}" if self.key else self.sdk.omit, **headers}}
+        return await client.post(url, cast_to=response_class, content=content, options=options, stream=stream)
 
     async def send(self, body: Json, stream: bool, path: str = "") -> AsyncGenerator[Json, None]:
         sdk = self.sdk
-        client, headers = await self._client(stream)
+        client = await self._client(stream)
         try:
-            response = await self._post(client, headers, path or self.path, body, stream)
+            response = await self._post(client, path or self.path, body, stream)
             with reading_reply():
                 if not stream:
                     yield json.loads(response.content)
