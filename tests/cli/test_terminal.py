@@ -157,3 +157,16 @@ def test_the_otel_variables_turn_tracing_on(pair, scripted_server):
     done = subprocess.run([*COMMAND, "run", pair("max_turns: 1"), "--json"], env=env, **PIPES)
     assert json.loads(done.stdout)["output"] == "Reply 1."
     assert "gen_ai.request.model" in done.stderr
+
+
+def test_reasoning_shows_until_the_answer_begins_and_a_retracted_reply_goes(monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    transcript, shown = Transcript(Screen(io.StringIO()), live=True), []
+    transcript(events.CallStarted("0", "ann", "model", "", 1, 1))
+    for kind, piece in [(events.Reasoning, "Hm."), (events.Token, "Take the"), (events.Retracted, "Take the")]:
+        transcript(kind("0", "ann", piece))
+        title, *lines = ["".join(part.text for part in line) for line in transcript.screen.render_lines(transcript)]
+        shown.append(("thinking" in title, [line.strip() for line in lines]))
+    transcript.close()
+    assert shown == [(True, ["Hm."]), (False, ["Take the"]), (False, [])]

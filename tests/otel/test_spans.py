@@ -244,3 +244,15 @@ def test_every_span_has_the_runs_labels(spans):
 
     assert len(spans()) > 2
     assert {span.attributes["folkmoot.label.customer"] for span in spans()} == {"7"}
+
+
+def test_a_call_says_which_reply_it_got_and_why_that_ended(provider, spans):
+    instrument(tracer_provider=provider, content=True)
+    cut = Reply("It was a dark", tokens=Tokens(9, 4), finish="length", id="resp_1", model="served-2026-11-17")
+
+    Agent("a", ScriptedModel([call("nothing"), cut], max_output_tokens=4)).run_sync("Go.")
+
+    first, last = (span.attributes for span in spans() if span.name.startswith("chat"))
+    assert [one[conventions.GEN_AI_RESPONSE_FINISH_REASONS] for one in (first, last)] == [("tool_call",), ("length",)]
+    assert (last[conventions.GEN_AI_RESPONSE_ID], last[conventions.GEN_AI_RESPONSE_MODEL]) == (cut.id, cut.model)
+    assert json.loads(last[conventions.GEN_AI_OUTPUT_MESSAGES])[0]["finish_reason"] == "length"

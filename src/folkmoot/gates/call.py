@@ -7,17 +7,17 @@ from __future__ import annotations
 
 import asyncio
 import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from folkmoot.budget import wait_for_room
 from folkmoot.errors import BudgetExceeded, ModelError
-from folkmoot.events import CallEnded, CallStarted, Token
+from folkmoot.events import CallEnded, CallStarted
+from folkmoot.gates.draft import Draft
 from folkmoot.journal import tracing
 from folkmoot.journal.faults import describe
 from folkmoot.journal.log import spend
@@ -192,20 +192,25 @@ class Call(ABC):
     async def _make(self, model: Model, plan: Plan, hold: Reservation) -> None:
         journal = self.scope.journal
         ended = CallEnded(self.step, plan.worst, plan.usd, estimated=True)
+        draft = Draft(journal, self.step, self.agent) if journal.listeners else None
         try:
             try:
-                reply = await self._send(model, plan)
+                reply = await self._send(model, plan, draft)
             except ModelError as error:
                 if not error.billed:
                     ended = CallEnded(self.step, Tokens(), 0.0)
                 raise
+            tracing.hooks.replied(journal, self.step, reply)
             if reply.tokens:
-                price = model.price_at(reply.tokens.input)
-                ended = CallEnded(self.step, reply.tokens, price.of(reply.tokens) if price else None)
+                ended = CallEnded(self.step, reply.tokens, model.cost_of(reply))
             ended.text, ended.native = encodable(reply.text), reply.native
             ended.tool_calls = tuple((c.id, encodable(c.name), encodable(c.arguments)) for c in reply.tool_calls)
             self.judge(model, plan, reply, ended)
+            if draft:
+                draft.finish(ended.text)
         except BaseException as error:
+            if draft:
+                draft.retract()
             if isinstance(error, ModelError):
                 error.args = (journal.redact(f'"{self.agent}" got no answer from {model.name}. {error}'),)
                 error.__cause__ = error.__context__ = None  # the SDK's own error may hold the key
@@ -216,19 +221,29 @@ class Call(ABC):
             hold.settle(spend(ended.tokens, ended.usd, ended.estimated))
             journal.add(ended)
         await journal.commit()
+        self._stop_if_overbilled(model, plan, ended)
+
+    def _stop_if_overbilled(self, model: Model, plan: Plan, ended: CallEnded) -> None:
         billed, reserved = ended.tokens, plan.worst
         too_many = billed.input + billed.output > reserved.input + reserved.output or billed.output > reserved.output
-        if self.is_metered and (too_many or (ended.usd or 0) > (plan.usd or 0) + 1e-9):
+        if self.is_metered and too_many:
             raise BudgetExceeded(
                 f'{model.name} billed {billed.input:,} tokens in and {billed.output:,} out for "{self.agent}", '
                 f"where it should have been at most {reserved.input:,} and {reserved.output:,}, so the budget "
                 "can't be kept. Its server ignores the output cap or adds to the prompt: check its profile and resume.",
                 "tokens",
             )
+        has_dollar_limit = any("usd" in account.limits for account in self.scope.accounts)
+        if has_dollar_limit and (ended.usd or 0) > (plan.usd or 0) + 1e-9:
+            raise BudgetExceeded(
+                f'{model.name} billed ${ended.usd:g} for "{self.agent}", where it should have been at most '
+                f"${plan.usd or 0:g}, so the budget can't be kept. Give its rates as Model(price=...), and resume.",
+                "usd",
+            )
 
-    async def _send(self, model: Model, plan: Plan) -> Reply:
+    async def _send(self, model: Model, plan: Plan, draft: Draft | None) -> Reply:
         journal = self.scope.journal
-        origin, chunks, size = journal.origin(self.step), 0, 0
+        chunks = size = 0
 
         def on_text(text: str) -> None:
             nonlocal chunks, size
@@ -238,11 +253,14 @@ class Call(ABC):
                 # We have no tokenizer, so cut only what is surely too long: by its chunks, or by sheer size.
                 if max(min(chunks, size / 2), size / 16) > (plan.cap or math.inf):
                     raise _RanPastCap
-                journal.tell(Token(self.step, self.agent, encodable(text), at=time.time(), origin=origin))
+                if draft:
+                    draft.add_text(text)
 
         try:
             async with asyncio.timeout(model.timeout) as clock:
                 request = self.request(model, plan.cap)
+                if draft:
+                    request = replace(request, on_reasoning=draft.add_reasoning)
                 with tracing.hooks.within(journal, self.step, request), gated():
                     return await self.send(model, request, on_text)
         except TimeoutError:
