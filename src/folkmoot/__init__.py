@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from folkmoot.code.sandbox import Sandbox as Sandbox
     from folkmoot.compat.metering import meter as meter
     from folkmoot.deep import DeepAgent as DeepAgent
+    from folkmoot.documents import Document as Document
     from folkmoot.errors import (
         Blocked as Blocked,
         BudgetExceeded as BudgetExceeded,
@@ -93,6 +94,7 @@ _HOMES = {
     "run.manage": ["cancel", "conversation", "fork", "load", "prune"],
     "run.scope": ["Context"],
     "run.steps": ["step"],
+    "documents": ["Document"],
     "messages": ["Image", "Message"],
     "models": ["Model"],
     "result": ["Approve", "Result"],

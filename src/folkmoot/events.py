@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from folkmoot.documents import Document
 from folkmoot.messages import Image, Message
 from folkmoot.result import Agreement, Question, Reason, Result
 from folkmoot.usage import Tokens, Usage
@@ -110,10 +111,11 @@ class Said(Event):
     vote: str | None = None  # "agree", "object", "propose" or "abstain"
     nominee: str | None = None
     stop_words: tuple[str, ...] = ()
+    documents: tuple[Document, ...] = field(default=(), kw_only=True)
 
     @property
     def message(self) -> Message:
-        return Message(self.speaker, self.text, self.data, self.images)
+        return Message(self.speaker, self.text, self.data, self.images, documents=self.documents)
 
 
 @dataclass(slots=True)
@@ -189,6 +191,7 @@ class ToolEnded(Event):
     text: str
     outcome: Literal["ok", "error", "unwound"] = "ok"
     images: tuple[Image, ...] = ()
+    documents: tuple[Document, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(slots=True)

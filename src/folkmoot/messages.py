@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import base64
+import operator
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, SupportsIndex
 
+from folkmoot.documents import Document
 from folkmoot.errors import ConfigError
 from folkmoot.prompts import cuts
 
 USER = "user"
 MAX_IMAGE_BYTES = 20_000_000
+# The metadata of a field that pydantic and `plain` leave out when it is empty, so that older forms stay as they were.
+OMITTED_IF_EMPTY = {"exclude_if": operator.not_}
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -59,6 +63,7 @@ class ToolUse(NamedTuple):
     result: str
     is_error: bool = False
     images: tuple[Image, ...] = ()
+    documents: tuple[Document, ...] = ()
 
 
 class ToolRound(NamedTuple):
@@ -104,6 +109,11 @@ class Message(_Carrier):
     text: str
     data: Any = None
     images: tuple[Image, ...] = ()
+    documents: tuple[Document, ...] = field(default=(), kw_only=True, metadata=OMITTED_IF_EMPTY)
+
+    def __repr__(self) -> str:
+        shown = [one.name for one in fields(self) if one.name != "documents" or self.documents]
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
 
 def carrying(message: Message, tool_rounds: Iterable[ToolRound], is_checked: bool = False) -> Message:
@@ -135,7 +145,21 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
-def content(parts: Sequence[str | Image]) -> tuple[str, tuple[Image, ...]]:
-    """Sort mixed parts into one text and the images."""
-    text = "\n".join(part for part in parts if isinstance(part, str))
-    return encodable(text), tuple(part for part in parts if isinstance(part, Image))
+Attachment = Image | Document
+
+
+class Content(NamedTuple):
+    """What a task or a tool's result holds."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+    documents: tuple[Document, ...] = ()
+
+
+def content(parts: Sequence[str | Attachment]) -> Content:
+    """Sort mixed parts into one text, the images and the documents."""
+    return Content(
+        encodable("\n".join(part for part in parts if isinstance(part, str))),
+        tuple(part for part in parts if isinstance(part, Image)),
+        tuple(part for part in parts if isinstance(part, Document)),
+    )

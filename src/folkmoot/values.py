@@ -11,7 +11,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 from folkmoot.errors import ConfigError
-from folkmoot.messages import Image, content, encodable
+from folkmoot.messages import OMITTED_IF_EMPTY, Attachment, Content, content, encodable
+from folkmoot.tables import is_table, looks_shortened, table_data
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter, ValidationError
@@ -26,6 +27,7 @@ OPTIONAL = {"folkmoot": "optional"}  # the metadata of a field that the plain fo
 _STABLE_FIELDS = {
     "Agreement": "reached answer agreed objections",
     "Budget": "usd tokens requests tool_calls seconds",
+    "Document": "name pages base64",
     "Image": "media_type base64",
     "Message": "speaker text data images",
     "Question": "id kind about prompt options",
@@ -39,10 +41,14 @@ def is_ours(value: object) -> bool:
     return any(cls.__module__.startswith("folkmoot.") for cls in type(value).__mro__)
 
 
+def _is_left_out(field: dataclasses.Field[Any], value: Any) -> bool:
+    return (field.metadata == OPTIONAL and value is None) or (field.metadata == OMITTED_IF_EMPTY and not value)
+
+
 def _fields_of(value: Any, stable: bool) -> dict[str, Any]:
     fields = dataclasses.fields(value)
     if not (stable and type(value).__module__.startswith("folkmoot.") and type(value).__name__ in _STABLE_FIELDS):
-        kept = (field for field in fields if field.metadata != OPTIONAL or getattr(value, field.name) is not None)
+        kept = (field for field in fields if not _is_left_out(field, getattr(value, field.name)))
         return {field.name: getattr(value, field.name) for field in kept}
     names = _STABLE_FIELDS[type(value).__name__].split()
     first = {name: getattr(value, field.name) for name, field in zip(names, fields, strict=False)}
@@ -76,6 +82,8 @@ def plain(value: Any, opaque: Callable[[Any], Any] = label_of, stable: bool = Fa
         return {name: plain(one, opaque, stable) for name, one in _fields_of(value, stable).items()}
     if hasattr(type(value), "model_dump"):
         return plain(value.model_dump(by_alias=True), opaque, stable)
+    if opaque is _readable and is_table(value):  # for a model only: a fingerprint's form must stay as it is
+        return plain(table_data(value), opaque)
     if hasattr(type(value), "tolist"):  # arrays, and their scalars
         return plain(value.tolist(), opaque, stable)
     if isinstance(value, Iterator):  # reading it would use it up
@@ -90,6 +98,8 @@ def _readable(value: Any) -> Any:
         return plain(list(value), _readable)
     if " at 0x" in (text := str(value)):
         raise TypeError(f"a {type(value).__name__} has no form as text or JSON. Return its values instead")
+    if looks_shortened(value, text):
+        raise TypeError(f"a {type(value).__name__} prints only part of itself. Return its values instead")
     return text
 
 
@@ -100,12 +110,12 @@ def as_text(value: Any) -> str:
     return encodable(value if isinstance(value, str) else json.dumps(plain(value, _readable), ensure_ascii=False))
 
 
-def as_result(value: Any) -> tuple[str, tuple[Image, ...]]:
-    """A tool's result as a model should read it: its text, and any images."""
+def as_result(value: Any) -> Content:
+    """A tool's result as a model should read it: its text, and any images and documents."""
     parts = value if isinstance(value, list | tuple) else [value]
-    if any(isinstance(part, Image) for part in parts):
-        return content([part if isinstance(part, Image) else as_text(part) for part in parts])
-    return as_text(value), ()
+    if any(isinstance(part, Attachment) for part in parts):
+        return content([part if isinstance(part, Attachment) else as_text(part) for part in parts])
+    return Content(as_text(value))
 
 
 def _identity(value: object) -> str:

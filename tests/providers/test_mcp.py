@@ -285,3 +285,12 @@ class ForgetfulServer(ThreadingHTTPServer):
     def __exit__(self, *exception):
         self.shutdown()
         super().__exit__(*exception)
+
+
+async def test_a_servers_instructions_reach_the_model_once(start):
+    api = start(messages.Messages)
+    server = MCP(COMMAND, env={"INSTRUCTIONS": "Sums are in cents."})
+
+    await Agent("clerk", api.model(), instructions="Be brief.", tools=[server]).run("Go.")
+
+    assert api.seen[0].system.startswith("Be brief.") and api.seen[0].system.count("Sums are in cents.") == 1

@@ -98,9 +98,9 @@ class AgentActor(ActorBase[History]):
     async def take_turn(self, given: ChatTurn) -> Spoken:
         """It speaks knowing its own conversation, but the chat's messages stay the chat's."""
         member, history = self.conversation, (await self._past()).messages
-        said = [*given.earlier, Message(given.speaker, given.text, given.data, given.images)]
+        said = [*given.earlier, Message(given.speaker, given.text, given.data, given.images, documents=given.documents)]
         messages = history + [_from(member.name, one) if one.speaker == given.name else one for one in said]
-        member.check(images=any(message.images for message in messages))
+        member.check(images=any(one.images for one in messages), documents=any(one.documents for one in messages))
 
         async def speak(scope: Scope, result: Result[Any]) -> None:
             names = speakers({member.name, *(message.speaker for message in messages)})
@@ -121,13 +121,18 @@ class RemoteMember(Member):
         briefing = turn.briefing
         if briefing.tools:
             turn.scope.notice("no-tools", f'"{self.name}" is an actor, so it can\'t use the tools of this chat.')
-        *earlier, last = (Message(one.speaker, one.text, plain(one.data), one.images) for one in turn.messages)
+        *earlier, last = (
+            Message(one.speaker, one.text, plain(one.data), one.images, documents=one.documents)
+            for one in turn.messages
+        )
         context = tuple(earlier), turn.task, self.name, tuple(briefing.notes), briefing.cue, tuple(briefing.asides)
-        reply = await self._send(ChatTurn(last.speaker, last.text, last.data, last.images, *context))
+        reply = await self._send(
+            ChatTurn(last.speaker, last.text, last.data, last.images, *context, documents=last.documents)
+        )
         if isinstance(reply, Spoken):
             return Speech(self.message_of(reply.message), reply.heard)
         return Speech(self.message_of(reply))
 
 
 def _from(speaker: str, message: Message) -> Message:
-    return Message(speaker, message.text, message.data, message.images)
+    return Message(speaker, message.text, message.data, message.images, documents=message.documents)

@@ -33,8 +33,8 @@ from folkmoot.errors import (
     RunFailed,
     StoreError,
 )
+from folkmoot.journal.stored import load_attachment
 from folkmoot.journal.writer import Journal
-from folkmoot.messages import Image
 from folkmoot.result import Result
 from folkmoot.run.job import Job
 from folkmoot.run.launch import launch
@@ -339,5 +339,5 @@ def _submitted(kind: ActorType, envelope: Envelope) -> Job:
     task = json.loads(envelope.body)
     if isinstance(kind.runnable, Conversational) and isinstance(task, list):
         with suppress(TypeError):  # then it is no task, and `job` says so
-            task = [Image(**part) if isinstance(part, dict) else part for part in task]
+            task = [load_attachment(part) if isinstance(part, dict) else part for part in task]
     return kind.runnable.job(task)

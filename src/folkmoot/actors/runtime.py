@@ -356,7 +356,15 @@ class Runtime:
 
 def _fingerprint_of_turn(turn: ChatTurn, to: ActorId) -> str:
     """Only what was said counts. The chat's notes and cues are our own wording, which a new release may change."""
-    said = [(one.speaker, one.text, one.data, [image.base64 for image in one.images]) for one in (*turn.earlier, turn)]
+    said = [
+        (
+            one.speaker,
+            one.text,
+            one.data,
+            [image.base64 for image in one.images] + [pdf.base64 for pdf in one.documents],
+        )
+        for one in (*turn.earlier, turn)
+    ]
     return fingerprint(to, said, turn.task, turn.name)
 
 

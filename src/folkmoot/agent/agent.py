@@ -140,11 +140,13 @@ class Agent(Conversational[T]):
     def answers_in_text(self) -> bool:
         return self._output is None
 
-    def _check(self, *, images: bool) -> None:
+    def _check(self, *, images: bool, documents: bool) -> None:
         if self.tools:
             require(self.name, self.model, "function_calling")
         if images:
             require(self.name, self.model, "vision")
+        if documents:
+            require(self.name, self.model, "documents")
         for one in self.tools:
             if isinstance(one, Toolset):
                 one.check()

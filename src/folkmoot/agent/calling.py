@@ -33,7 +33,7 @@ async def run_calls(
         call_tool(one, _effect(agent, call, tools, max_bytes)) for one, call in zip(scopes, calls, strict=True)
     )
     return [
-        Item("tool", end.text, end.images, call=call, is_error=end.outcome == "error")
+        Item("tool", end.text, end.images, call=call, is_error=end.outcome == "error", documents=end.documents)
         for end, call in zip(ended, sendable(calls), strict=True)
     ]
 
@@ -84,8 +84,8 @@ async def _perform(tool: Tool, arguments: dict[str, Any], max_bytes: int, scope:
     clock = asyncio.timeout(tool.timeout)
     try:
         async with clock:
-            text, images = as_result(await tool.call(scope, arguments))
-        ended = ToolEnded(scope.step, text, "ok", images)
+            text, images, documents = as_result(await tool.call(scope, arguments))
+        ended = ToolEnded(scope.step, text, "ok", images, documents=documents)
     except FolkmootError:
         raise
     except Exception as error:

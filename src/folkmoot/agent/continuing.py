@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from folkmoot.journal.past import Past
-from folkmoot.journal.stored import load_images
+from folkmoot.journal.stored import load_documents, load_images
 from folkmoot.members.view import ConversationState, View
 from folkmoot.messages import Message, carrying
 from folkmoot.models import Item, ToolCall
@@ -55,6 +55,7 @@ def _dump_item(item: Item) -> dict[str, Any]:
 def _load_item(stored: dict[str, Any]) -> Item:
     rebuilt: dict[str, Any] = {
         "images": load_images(stored.get("images", ())),
+        "documents": load_documents(stored.get("documents", ())),
         "tool_calls": tuple(ToolCall(**call) for call in stored.get("tool_calls", ())),
         "call": ToolCall(**stored["call"]) if "call" in stored else None,
     }

@@ -13,7 +13,7 @@ from folkmoot.journal.past import Past
 from folkmoot.journal.stored import dump_message
 from folkmoot.members.member import Member
 from folkmoot.members.view import ConversationState
-from folkmoot.messages import USER, Image, Message, content
+from folkmoot.messages import USER, Attachment, Message, content
 from folkmoot.result import Result
 from folkmoot.run.hooks import Hooks, covering
 from folkmoot.run.job import Job
@@ -22,7 +22,7 @@ from folkmoot.run.scope import Scope
 from folkmoot.values import fingerprint
 
 T = TypeVar("T")
-Task = str | Sequence[str | Image]
+Task = str | Sequence[str | Attachment]
 
 
 class Conversational(Member, Runnable[Task, T]):
@@ -31,7 +31,7 @@ class Conversational(Member, Runnable[Task, T]):
     of: str
     max_depth: int
     hooks: Sequence[Hooks]
-    _checked: frozenset[bool] = frozenset()
+    _checked: frozenset[tuple[bool, bool]] = frozenset()
 
     @abstractmethod
     async def converse(self, scope: Scope, result: Result[Any], task: int, state: ConversationState) -> None:
@@ -43,12 +43,12 @@ class Conversational(Member, Runnable[Task, T]):
         return False
 
     @abstractmethod
-    def _check(self, *, images: bool) -> None: ...
+    def _check(self, *, images: bool, documents: bool) -> None: ...
 
-    def check(self, *, images: bool) -> None:
-        if images not in self._checked:  # once, however many agents delegate to this one
-            self._check(images=images)
-            self._checked = self._checked | {images}
+    def check(self, *, images: bool, documents: bool = False) -> None:
+        if (images, documents) not in self._checked:  # once, however many agents delegate to this one
+            self._check(images=images, documents=documents)
+            self._checked = self._checked | {(images, documents)}
 
     def edges(self) -> dict[str, list[str]] | None:
         """Who may follow whom, unless anyone may."""
@@ -57,12 +57,12 @@ class Conversational(Member, Runnable[Task, T]):
     def message_from(self, task: Task) -> Message:
         """`task`, checked, as the user's message."""
         parts = [task] if isinstance(task, str) else task
-        if not isinstance(parts, Sequence) or not all(isinstance(part, str | Image) for part in parts):
-            raise ConfigError(f"A task is text, or a list of text and images, not {type(task).__name__}.")
-        text, images = content(parts)
-        if not text.strip() and not images:
+        if not isinstance(parts, Sequence) or not all(isinstance(part, str | Attachment) for part in parts):
+            raise ConfigError(f"A task is text, or a list of text and images or documents, not {type(task).__name__}.")
+        text, images, documents = content(parts)
+        if not text.strip() and not images and not documents:
             raise ConfigError(f'The task is empty. Say what "{self.name}" should do.')
-        return Message(USER, text, images=images)
+        return Message(USER, text, images=images, documents=documents)
 
     def job(self, task: Task, history: Sequence[Message] = ()) -> Job:
         asked = self.message_from(task)
@@ -78,7 +78,7 @@ class Conversational(Member, Runnable[Task, T]):
         Unless it `is_new`, the task is already in a transcript, and too late for hooks. `past` is a conversation that
         the caller keeps itself, which comes before the messages.
         """
-        self.check(images=any(message.images for message in messages))
+        self.check(images=any(one.images for one in messages), documents=any(one.documents for one in messages))
         added = Past()
 
         async def body(scope: Scope, result: Result[Any]) -> None:
@@ -100,7 +100,7 @@ class Conversational(Member, Runnable[Task, T]):
         return Job(
             self.name,
             self.of,
-            fingerprint([(message.speaker, message.text, message.images) for message in messages]),
+            fingerprint([(one.speaker, one.text, (*one.images, *one.documents)) for one in messages]),
             body,
             title=messages[task].text,
             models=self.models,

@@ -119,7 +119,6 @@ class AgentLoop:
             notes.append(wording.OUTPUT.format(schema=json.dumps(prompt.output, ensure_ascii=False)))
         else:
             notes += [aside.note() for aside in briefing.asides]
-        prompt.instructions = "\n\n".join(filter(None, notes))
         prompt.setup = {
             "instructions": instructions,
             "tools": [tool.setup for tool in role.tools if tool.setup],
@@ -130,6 +129,8 @@ class AgentLoop:
         offered = [*briefing.tools, *await self._own_tools(is_finished=is_finished)]
         self.tools = by_wire_name(role.name, offered) if offered else {}
         prompt.tools = [tool.spec for tool in self.tools.values()]
+        notes += dict.fromkeys(tool.instructions for tool in offered)
+        prompt.instructions = "\n\n".join(filter(None, notes))
 
     async def _own_tools(self, *, is_finished: bool) -> list[Tool]:
         scope, journal = self.scope, self.scope.journal
@@ -249,7 +250,9 @@ class AgentLoop:
                 raise ModelError(f"{problem} Raise max_tool_rounds, or resume.", "bad-output", billed=True)
         elif not role.output:
             if not self.turn.in_group and not self._text(item):
-                raise ModelError("Its reply was empty. Resume to ask again, or reword the task.", "empty", billed=True)
+                # Some models now and then say nothing after a tool's result, and do answer when asked again.
+                advice = "Its reply was empty. Resume to ask again, or reword the task."
+                raise ModelError(advice, "empty", retry=self.rounds > 0, billed=True)
         elif self.bad_replies >= role.retries and (unfit := self._problem_with(item)):
             problem = f"After {role.retries} retries its reply still doesn't fit the output type: {unfit}."
             raise ModelError(f"{problem} Resume to ask again, or simplify the type.", "bad-output", billed=True)

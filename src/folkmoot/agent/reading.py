@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from folkmoot.members.labels import fold
+from folkmoot.models.thinking import THINKING_TAG, answer_of as answer_of
 
-_THINKING = re.compile(r"(?<!`)<(/?)think(?:ing)?>", re.IGNORECASE)
 _OPENER = re.compile(r"[{\[]")
 _BROKEN = re.compile(r'[\[\s]{0,20}\{\s*"')
 _MOST_FALSE_STARTS = 64
@@ -21,24 +21,11 @@ _SENTENCE_END = re.compile(r"(?:[.!?。！？][\"'”)*_]{0,3}|\b[A-Z]{2,}[*_]{0
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 
 
-def answer_of(text: str) -> str:
-    """A reply less the reasoning that opens it. A tag anywhere else is something that the model is talking about."""
-    text = text.strip()
-    opens = _THINKING.match(text)
-    for tag in _THINKING.finditer(text):
-        if tag[1] and opens:
-            return text[tag.end() :].strip()
-        if not opens:  # some templates write the opening tag themselves, and the reply has only a closing line
-            ends_line = "\n" in (text[tag.start() - 1], text[tag.end() : tag.end() + 1])
-            return text[tag.end() :].strip() if tag[1] and ends_line and "```" not in text[: tag.start()] else text
-    return "" if opens else text
-
-
 def without_thinking(text: str) -> str:
     """Drop every `<think>` block. A lone closing tag ends one that began with the text; a lone opener never ends."""
     kept: list[str] = []
     start: int | None = 0
-    for tag in _THINKING.finditer(text):
+    for tag in THINKING_TAG.finditer(text):
         if tag[1]:
             if start is not None:
                 kept.clear()

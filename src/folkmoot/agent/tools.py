@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from folkmoot.agent.conversational import Conversational
-from folkmoot.agent.output import schema_of, validate
+from folkmoot.agent.parameters import SchemaParameters, SignatureParameters, read_docstring
 from folkmoot.errors import ConfigError
 from folkmoot.members.tool import NeedsApproval, Tool, Toolset
 from folkmoot.prompts import agent as wording
+from folkmoot.run.hints import parameter_hints
 from folkmoot.run.scope import Scope, is_context
-from folkmoot.values import hints_of, name_of
-
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
+from folkmoot.values import name_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,26 +23,36 @@ T = TypeVar("T")
 class FunctionTool(Tool, Generic[P, T]):
     """A function, described to the model by its signature and docstring. It can still be called as it was."""
 
-    def __init__(self, function: Callable[P, T], *, name: str | None = None, description: str | None = None) -> None:
-        from docstring_parser import parse
-
+    def __init__(
+        self,
+        function: Callable[P, T],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        schema: Mapping[str, Any] | None = None,
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._function = function
+        self._function, self._given_schema = function, schema
         signature, bound = inspect.signature(function), getattr(function, "keywords", {})
         # What functools.partial has bound, such as a key, is neither shown to the model nor open to it.
         self._signature = signature.replace(
             parameters=[p for p in signature.parameters.values() if p.name not in bound]
         )
-        hints = hints_of(function)
+        hints = parameter_hints(function)
         self._context_names = [name for name in self._signature.parameters if is_context(hints.get(name))]
         self.takes_context = bool(self._context_names)
-        self._adapter, schema = self._validator(hints)
-        docs = parse(inspect.getdoc(getattr(function, "func", function)) or "")
-        for parameter in docs.params:
-            if parameter.description and parameter.arg_name in schema["properties"]:
-                schema["properties"][parameter.arg_name].setdefault("description", parameter.description)
-        super().__init__(name or name_of(function), description or (docs.description or "").strip(), schema)
-        self.setup = {"name": self.name, "description": self.spec.description, "parameters": schema}
+        own = signature.replace(
+            parameters=[p for p in self._signature.parameters.values() if p.name not in self._context_names]
+        )
+        self._parameters = (
+            SignatureParameters(name_of(function), own, hints)
+            if schema is None
+            else SchemaParameters(name or name_of(function), own, schema, {*self._context_names, *bound})
+        )
+        parameters = self._parameters.schema
+        documented = read_docstring(inspect.getdoc(getattr(function, "func", function)) or "", parameters)
+        super().__init__(name or name_of(function), description or documented, parameters)
+        self.setup = {"name": self.name, "description": self.spec.description, "parameters": parameters}
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._function(*args, **kwargs)
@@ -52,39 +60,21 @@ class FunctionTool(Tool, Generic[P, T]):
     def __get__(self, instance: object, owner: type | None = None) -> FunctionTool[..., T]:
         if instance is None:
             return self
-        bound = FunctionTool(self._function.__get__(instance, owner), name=self.name, description=self.spec.description)
+        method = self._function.__get__(instance, owner)
+        bound = FunctionTool(method, name=self.name, description=self.spec.description, schema=self._given_schema)
         bound.retry_safe, bound.needs_approval, bound.timeout = self.retry_safe, self.needs_approval, self.timeout
         return bound
 
-    def _validator(self, hints: dict[str, Any]) -> tuple[TypeAdapter[Any], dict[str, Any]]:
-        """Pydantic validates a call by making it, so give it a stand-in that takes the model's parameters."""
-        from pydantic import PydanticUserError, TypeAdapter
-
-        def collect(**arguments: Any) -> dict[str, Any]:
-            return arguments
-
-        name = name_of(self._function)
-        own = [one for one in self._signature.parameters.values() if one.name not in self._context_names]
-        if loose := next((one for one in own if one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD)), None):
-            raise ConfigError(f"The tool {name} takes {loose}, which a model can't fill in. Name each parameter.")
-        collect.__signature__ = inspect.Signature([one.replace(kind=one.KEYWORD_ONLY) for one in own])  # type: ignore[attr-defined]
-        collect.__annotations__ = {one.name: hints.get(one.name, Any) for one in own}
-        try:
-            adapter: TypeAdapter[Any] = TypeAdapter(collect)  # type: ignore[arg-type]
-            return adapter, schema_of(adapter)
-        except PydanticUserError:
-            raise ConfigError(
-                f"The tool {name} has a parameter that a model can't give as JSON. "
-                "To hand it an object of your own, take a Context parameter and run with deps=."
-            ) from None
-
     def read(self, arguments: str) -> dict[str, Any]:
-        return dict(validate(self._adapter, arguments))
+        return self._parameters.read(arguments)
 
     async def call(self, scope: Scope, arguments: dict[str, Any]) -> Any:
-        bound = self._signature.bind_partial()
-        bound.arguments.update(arguments, **dict.fromkeys(self._context_names, scope.context()))
-        return await scope.call(self._function, *bound.args, **bound.kwargs)
+        by_name = arguments | dict.fromkeys(self._context_names, scope.context())
+        positional = [one.name for one in self._signature.parameters.values() if one.kind is one.POSITIONAL_ONLY]
+        value = await scope.call(
+            self._function, *[by_name.pop(name) for name in positional if name in by_name], **by_name
+        )
+        return [part async for part in value] if inspect.isasyncgen(value) else value
 
 
 class Delegation(Tool):
@@ -143,6 +133,7 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     timeout: float | None = None,
+    schema: Mapping[str, Any] | None = None,
 ) -> FunctionTool[P, T]: ...
 @overload
 def tool(
@@ -152,6 +143,7 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     timeout: float | None = None,
+    schema: Mapping[str, Any] | None = None,
 ) -> Callable[[Callable[P, T]], FunctionTool[P, T]]: ...
 def tool(
     function: Any = None,
@@ -162,6 +154,7 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     timeout: float | None = None,
+    schema: Mapping[str, Any] | None = None,
 ) -> Any:
     """Set a tool's options. A plain function is a tool too, with the defaults.
 
@@ -172,12 +165,14 @@ def tool(
         name: What the model calls it. By default, the function's name.
         description: What the model is told of it. By default, the function's docstring.
         timeout: The most seconds that a call may take. After that the model gets an error.
+        schema: A JSON Schema for its arguments, in place of the function's signature. They are checked against it, and
+            passed by name as JSON values.
     """
     if timeout is not None and (isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout > 0):
         raise ConfigError(f"A tool's timeout must be more than 0 seconds, not {timeout!r}.")
 
     def decorate(function: Callable[P, T]) -> FunctionTool[P, T]:
-        made = FunctionTool(function, name=name, description=description)
+        made = FunctionTool(function, name=name, description=description, schema=schema)
         made.retry_safe, made.needs_approval, made.timeout = retry_safe, needs_approval, timeout
         return made
 

@@ -27,6 +27,7 @@ Overflow = Literal["trim", "summarize", "error"]
 _MOST_CUTS = 6
 _SHORTEST_CLIP = 80  # bytes
 _USUAL_IMAGE_TOKENS = 1600  # the worst case, which the budget assumes, would crowd out everything else
+_USUAL_PAGE_TOKENS = 2500
 _SUMMARY_SHARE = 1 / 4  # of the room that a cut leaves
 _RECENT_SHARE = 3 / 4  # of the rest, for the latest messages, so that the next few fit without another cut
 _TASK_SHARE = 3 / 4  # of it, up to which the task stays whole while other texts are cut
@@ -109,10 +110,11 @@ async def _size(scope: Scope, model: Model, prompt: Prompt, room: int) -> tuple[
     At a token a byte we would cut a long document that fits four times over. Where the guess is wrong, the provider's
     rejection costs no tokens.
     """
-    total, new_bytes, new_images = prompt.bound(model, scope.run.token_counts)
+    total, new_bytes, new_images, new_pages = prompt.bound(model, scope.run.token_counts)
     if total > room and (exact := await count_tokens(scope, model, prompt)):
         return exact, exact
     counted = total - new_bytes - new_images * max(model.adapter.image_tokens - _USUAL_IMAGE_TOKENS, 0)
+    counted -= new_pages * (model.adapter.page_tokens - _USUAL_PAGE_TOKENS)
     return counted + max(new_bytes // 2, min(new_bytes, room // 4)), counted + new_bytes // 4
 
 
@@ -127,7 +129,8 @@ class _Cutter:
 
     def _weight(self, part: Item) -> int:
         framing = self.model.adapter.item_overhead * (1 + len(part.tool_calls))
-        return size_of(part) + framing + _USUAL_IMAGE_TOKENS * len(part.images)
+        pages = sum(document.pages for document in part.documents)
+        return size_of(part) + framing + _USUAL_IMAGE_TOKENS * len(part.images) + _USUAL_PAGE_TOKENS * pages
 
     async def plan(self, *, summarize: bool, may_clip: bool) -> Trimmed | None:
         """The cut, or None if there is nothing to drop or clip."""

@@ -175,9 +175,9 @@ class Chat(Conversational[T], Group):
         typed = [one for one in answerers if isinstance(one, Conversational) and not one.answers_in_text]
         return self.speaker.leads or not typed
 
-    def _check(self, *, images: bool) -> None:
+    def _check(self, *, images: bool, documents: bool) -> None:
         for name, member in self.members.items():
-            member.check(images=images)
+            member.check(images=images, documents=documents)
             if isinstance(member, Agent) and any(rule.needs_tools(self, name) for rule in self.rules):
                 require(name, member.model, "function_calling")
 

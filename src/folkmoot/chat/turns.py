@@ -102,4 +102,12 @@ class TurnTaker:
 
 
 def _entry(scope: Scope, message: Message, turn: int) -> Said:
-    return Said(scope.step, message.speaker, message.text, turn, plain(message.data), message.images)
+    return Said(
+        scope.step,
+        message.speaker,
+        message.text,
+        turn,
+        plain(message.data),
+        message.images,
+        documents=message.documents,
+    )

@@ -68,8 +68,8 @@ class MajorityVote(Conversational[Any]):
     def models(self) -> Sequence[Model]:
         return self.voter.models
 
-    def _check(self, *, images: bool) -> None:
-        self.voter.check(images=images)
+    def _check(self, *, images: bool, documents: bool) -> None:
+        self.voter.check(images=images, documents=documents)
 
     async def speak(self, turn: Turn, view: View) -> Speech:
         raise ConfigError("A majority vote is a baseline, and takes no turn in a chat.")

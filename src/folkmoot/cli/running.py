@@ -12,6 +12,7 @@ import click
 from folkmoot.agent.conversational import Conversational
 from folkmoot.cli.driving import finish
 from folkmoot.cli.options import RunFlags, conversation_option, json_option, model_option, run_flags, typed
+from folkmoot.documents import Document
 from folkmoot.errors import ConfigError
 from folkmoot.messages import Image
 from folkmoot.teamfile import load_team
@@ -23,6 +24,7 @@ from folkmoot.teamfile.parsing import as_text, read_file, read_stream
 @click.argument("task", required=False)
 @click.option("--task-file", metavar="FILE", help="Read the task from a text file.")
 @click.option("--image", "images", metavar="FILE", multiple=True, help="Add an image to the task. May be repeated.")
+@click.option("--document", "documents", metavar="FILE", multiple=True, help="Add a PDF to the task. May be repeated.")
 @model_option
 @click.option("--run-id", metavar="ID", help="Name the run. Running the same id again resumes it.")
 @conversation_option
@@ -33,6 +35,7 @@ def run(
     task: str | None,
     task_file: str | None,
     images: Sequence[str],
+    documents: Sequence[str],
     model: str | None,
     run_id: str | None,
     conversation_id: str | None,
@@ -51,7 +54,7 @@ def run(
         loaded = load_team(team, model)
     if isinstance(loaded.runnable, Conversational) and task and task.endswith((".txt", ".md")) and os.path.isfile(task):
         raise ConfigError(f"{task} is a file. For its text, use --task-file. For its name, put it in a sentence.")
-    job = loaded.job(_task(task, task_file), [Image.from_file(path) for path in images])
+    job = loaded.job(_task(task, task_file), [*map(Image.from_file, images), *map(Document.from_file, documents)])
     finish(
         job,
         flags.options(run_id, loaded.budgets, source=loaded.source, conversation_id=conversation_id),

@@ -128,6 +128,8 @@ class Transcript:
         body = text(_laid_out(said.data, self.screen.width) if is_typed and self.screen.is_terminal else said.text)
         if said.images:
             body.append(f"\n[{counted(len(said.images), 'image')}]", "dim")
+        for document in said.documents:
+            body.append(text(f"\n[{one_line(document.name)}, {counted(document.pages, 'page')}]", "dim"))
         margin = self._margin(said)
         lines = [margin] * self._after_aside + [margin + title]
         self._write([*lines, *self._wrapped(margin + "  ", body), margin])

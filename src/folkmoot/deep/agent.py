@@ -17,7 +17,7 @@ from folkmoot.code.workspace import MAX_FILE_BYTES, Workspace
 from folkmoot.deep.files import PLAN, Files
 from folkmoot.errors import ConfigError, require_count
 from folkmoot.members.tool import Tool, Toolset
-from folkmoot.messages import Image
+from folkmoot.messages import Attachment
 from folkmoot.models import Model
 from folkmoot.prompts import files as wording
 from folkmoot.run.scope import Scope
@@ -140,7 +140,7 @@ class _Shelf:
     def wrap_one(self, tool: Tool) -> Tool:
         async def call(scope: Scope, arguments: dict[str, Any]) -> Any:
             value = await tool.call(scope, arguments)
-            if any(isinstance(part, Image) for part in (value if isinstance(value, list | tuple) else [value])):
+            if any(isinstance(part, Attachment) for part in (value if isinstance(value, list | tuple) else [value])):
                 return value
             text = scope.journal.redact(as_text(value))
             if len(text) <= self.page:

@@ -82,18 +82,19 @@ class _Invocation:
                 raise
             finally:
                 current.reset(token)
-            return [latest.text, *latest.images] if latest.images else latest.text
+            attachments = [*latest.images, *latest.documents]
+            return [latest.text, *attachments] if attachments else latest.text
 
         value = await self._call(call, proceed)
         if self.not_its_own:  # such as a pause or a block, which no hook may swallow
             raise self.not_its_own[0]
         try:
-            text, images = as_result(value)
+            text, images, documents = as_result(value)
         except TypeError:
             value = None
         if value is None:
             raise self._wrong_type(value, "the tool's result")
-        ended = replace(latest or ToolEnded(self.scope.step, ""), text=text, images=images)
+        ended = replace(latest or ToolEnded(self.scope.step, ""), text=text, images=images, documents=documents)
         if ended != latest:
             self._notice("changed the result" if latest else "answered in the tool's place")
         return ended

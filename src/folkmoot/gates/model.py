@@ -73,6 +73,8 @@ async def call_model(
             require(agent, model, "function_calling")
         if prompt.has_images:
             require(agent, model, "vision")
+        if prompt.has_documents:
+            require(agent, model, "documents")
         setup = store_setup(scope, agent, model, prompt)
         call = _PromptCall(scope, step, agent, fingerprint, setup, prompt, accept, holds_text=review is not None)
         await call.make(model)
@@ -150,7 +152,9 @@ class _PromptCall(Call):
         return self.prompt.request(model, cap)
 
     async def send(self, model: Model, request: Request, on_text: OnText) -> Reply:
-        return await model.complete(request, on_text if self.scope.journal.listeners and not self.holds_text else None)
+        if self.holds_text:  # reasoning often quotes the reply
+            return await model.complete(replace(request, on_reasoning=None), None)
+        return await model.complete(request, on_text if self.scope.journal.listeners else None)
 
     def judge(self, model: Model, plan: Plan, reply: Reply, ended: CallEnded) -> None:
         would_be_quoted = self.holds_text and reply.finish in ("refused", "failed")

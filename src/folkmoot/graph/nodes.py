@@ -172,7 +172,7 @@ class Ask(Node):
             return job
         scope.run.changed(scope.step, f'the node "{visit.name}"', "task")
         if task := scope.journal.find(Said, f"{started.step}.task"):
-            job = self.runnable.job([task.text, *task.images])
+            job = self.runnable.job([task.text, *task.images, *task.documents])
         return replace(job, fingerprint=started.fingerprint)  # a graph reads its first state from the journal
 
 

@@ -29,13 +29,23 @@ def dump_error(error: BaseException, redact: Callable[[str], str]) -> dict[str, 
     """Its classes, its text, its arguments, and those of its attributes that are simple values."""
 
     def keep(value: Any) -> Any:
-        return [*map(keep, value)] if isinstance(value, list) else redact(value) if isinstance(value, str) else value
+        if isinstance(value, dict):
+            return {keep(key): keep(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [keep(inner) for inner in value]
+        return redact(value) if isinstance(value, str) else value
+
+    def keep_argument(value: Any) -> Any:
+        stored = plain(value)
+        kept, printed = keep(stored), repr(value)
+        hides_a_key = kept == stored and redact(printed) != printed  # in bytes, which are stored as base64
+        return redact(printed) if hides_a_key else kept
 
     args = [*error.args, error.filename] if isinstance(error, OSError) and error.filename else [*error.args]
     return {
         "types": [f"{cls.__module__}:{cls.__qualname__}" for cls in type(error).__mro__ if issubclass(cls, Exception)],
         "text": redact(str(error)),
-        "args": keep(plain(args)),
+        "args": [keep_argument(one) for one in args],
         "attributes": {name: keep(value) for name, value in vars(error).items() if _is_simple(value)},
         "cause": None if isinstance(error, HookFailed) else error.__cause__ and dump_error(error.__cause__, redact),
     }

@@ -32,5 +32,5 @@ def rounds_in(events: Iterable[Event], turn: str, answer_at: Callable[[str], Cal
 
 def _use(id: str, name: str, arguments: str, started: Event | None, ended: Event | None) -> ToolUse:
     if isinstance(ended, ToolEnded) and ended.outcome != "unwound":
-        return ToolUse(id, name, arguments, ended.text, ended.outcome == "error", ended.images)
+        return ToolUse(id, name, arguments, ended.text, ended.outcome == "error", ended.images, ended.documents)
     return ToolUse(id, name, arguments, wording.IN_DOUBT if started else wording.NEVER_RAN, is_error=True)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from folkmoot.messages import Image, Message, ToolRound, ToolUse, carrying
+from folkmoot.documents import Document
+from folkmoot.messages import Attachment, Image, Message, ToolRound, ToolUse, carrying
 from folkmoot.values import plain
 
 
@@ -17,7 +18,8 @@ def dump_message(message: Message) -> dict[str, Any]:
 
 def load_message(stored: dict[str, Any]) -> Message:
     """It again, with its data as plain values."""
-    message = Message(stored["speaker"], stored["text"], stored.get("data"), load_images(stored.get("images", ())))
+    images, documents = load_images(stored.get("images", ())), load_documents(stored.get("documents", ()))
+    message = Message(stored["speaker"], stored["text"], stored.get("data"), images, documents=documents)
     return carrying(message, map(_load_round, stored["rounds"])) if "rounds" in stored else message
 
 
@@ -26,7 +28,20 @@ def load_images(stored: Iterable[dict[str, Any]]) -> tuple[Image, ...]:
     return tuple(Image(**image) for image in stored)
 
 
+def load_documents(stored: Iterable[dict[str, Any]]) -> tuple[Document, ...]:
+    """Documents from their plain form."""
+    return tuple(Document(**document) for document in stored)
+
+
+def load_attachment(stored: dict[str, Any]) -> Attachment:
+    """An image or a document from its plain form."""
+    return Document(**stored) if "pages" in stored else Image(**stored)
+
+
 def _load_round(stored: list[Any]) -> ToolRound:
     round = ToolRound(*stored)
-    uses = (ToolUse(*use) for use in round.uses)
-    return round._replace(uses=tuple(use._replace(images=load_images(plain(use.images))) for use in uses))
+    return round._replace(uses=tuple(_load_use(ToolUse(*use)) for use in round.uses))
+
+
+def _load_use(use: ToolUse) -> ToolUse:
+    return use._replace(images=load_images(plain(use.images)), documents=load_documents(plain(use.documents)))

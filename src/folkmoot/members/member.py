@@ -60,7 +60,7 @@ class Member(ABC):
         """The JSON Schema of its messages, where that is known."""
         return None
 
-    def check(self, *, images: bool) -> None:  # noqa: B027
+    def check(self, *, images: bool, documents: bool = False) -> None:  # noqa: B027
         """Refuse what its models can't do."""
 
     def has_work_in(self, message: Message) -> bool:
@@ -74,5 +74,5 @@ class Member(ABC):
     def message_of(self, value: Any) -> Message:
         """A function's or a run's result as this member's message."""
         if isinstance(value, Message):
-            return Message(self.name, encodable(value.text), value.data, value.images)
+            return Message(self.name, encodable(value.text), value.data, value.images, documents=value.documents)
         return Message(self.name, as_text(value), None if isinstance(value, str) else value)

@@ -19,6 +19,7 @@ class Tool(ABC):
     Attributes:
         spec: What the model is told of it.
         setup: What the user wrote of it, which a replay compares. It is None for a tool of folkmoot's own.
+        instructions: What its server says of all its tools, which is added once to the agent's own.
         retry_safe: Whether it may run again after it was cut off.
         needs_approval: Whether a person is asked first, or a function of the arguments that says so.
         timeout: The most seconds that a call may take.
@@ -27,6 +28,7 @@ class Tool(ABC):
     """
 
     setup: dict[str, Any] | None = None
+    instructions = ""
     retry_safe = False
     needs_approval: NeedsApproval = False
     timeout: float | None = None

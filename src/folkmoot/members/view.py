@@ -43,7 +43,7 @@ class View:
             self._add_rounds(one for one in rounds if not one.is_unfinished)
             if message.speaker != own_name:
                 text = message.text if names is None else labelled(message.speaker, message.text, names)
-                self.prompt.add(Item("user", text, message.images))
+                self.prompt.add(Item("user", text, message.images, documents=message.documents))
             elif lacks_own_turn:
                 self.prompt.add(Item("assistant", message.text))
             self._add_rounds(one for one in rounds if one.is_unfinished)
@@ -54,7 +54,9 @@ class View:
             calls = sendable([ToolCall(use.id, use.name, use.arguments) for use in one.uses])
             self.prompt.add(Item("assistant", one.text, tool_calls=calls, native=one.native, made_by=one.model))
             for call, use in zip(calls, one.uses, strict=True):
-                self.prompt.add(Item("tool", use.result, use.images, call=call, is_error=use.is_error))
+                self.prompt.add(
+                    Item("tool", use.result, use.images, call=call, is_error=use.is_error, documents=use.documents)
+                )
 
 
 @dataclass(slots=True)

@@ -36,14 +36,16 @@ class _Mark(NamedTuple):
     size: int = 0
     pieces: int = 0
     images: int = 0
+    pages: int = 0
 
 
 class Bound(NamedTuple):
-    """A request has at most `total` tokens. That takes the worst case for the bytes and images not yet counted."""
+    """A request has at most `total` tokens. That takes the worst case for all that is not yet counted."""
 
     total: int
     new_bytes: int
     new_images: int
+    new_pages: int
 
 
 class Prompt:
@@ -86,7 +88,7 @@ class Prompt:
             self.add(part)
 
     def add(self, part: Item) -> None:
-        if not (part.text.strip() or part.tool_calls or part.images):
+        if not (part.text.strip() or part.tool_calls or part.images or part.documents):
             part = replace(part, text=fillers.BLANK)  # providers reject blank messages
         elif not part.text.isascii():
             part = replace(part, text=encodable(part.text))
@@ -118,9 +120,12 @@ class Prompt:
             digest.update(
                 json.dumps(plain([item.tool_calls, item.call, item.images, item.is_error], stable=True)).encode()
             )
+        for document in item.documents:
+            digest.update(json.dumps(plain(document, stable=True)).encode())
         self._items.append(item)
         pieces = last.pieces + 1 + len(item.tool_calls)
-        self._marks.append(_Mark(digest.digest(), last.size + size_of(item), pieces, last.images + len(item.images)))
+        images, pages = last.images + len(item.images), last.pages + sum(one.pages for one in item.documents)
+        self._marks.append(_Mark(digest.digest(), last.size + size_of(item), pieces, images, pages))
 
     @property
     def _header(self) -> _Mark:
@@ -140,6 +145,11 @@ class Prompt:
     def has_images(self) -> bool:
         self._catch_up()
         return self._marks[-1].images > 0
+
+    @property
+    def has_documents(self) -> bool:
+        self._catch_up()
+        return self._marks[-1].pages > 0
 
     def key(self, model_name: str) -> tuple[str, bytes, bytes]:
         self._catch_up()
@@ -174,11 +184,12 @@ class Prompt:
         known = next((mark for mark in reversed(self._marks) if (name, header, mark.digest) in counts), None)
         since, last, adapter = known or self._marks[0], self._marks[-1], model.adapter
         new_bytes, new_images = last.size - since.size, last.images - since.images
+        new_pages = last.pages - since.pages
         framing = (last.pieces - since.pieces) * adapter.item_overhead
-        added = new_bytes + framing + new_images * adapter.image_tokens
+        added = new_bytes + framing + new_images * adapter.image_tokens + new_pages * adapter.page_tokens
         if known:
-            return Bound(counts[name, header, known.digest] + added, new_bytes, new_images)
-        return Bound(self.fixed_tokens(model) + added, new_bytes + self._header.size, new_images)
+            return Bound(counts[name, header, known.digest] + added, new_bytes, new_images, new_pages)
+        return Bound(self.fixed_tokens(model) + added, new_bytes + self._header.size, new_images, new_pages)
 
     def closer_bound(self, model: Model, counts: TokenCounts, replies: Sequence[tuple[str, int]]) -> int:
         """As `bound`, but with what else the provider has counted, for when a budget is nearly spent.
@@ -236,4 +247,5 @@ def _merge(items: list[Item]) -> Item:
         return items[0]
     text = "\n\n".join(item.text for item in items if item.text)
     images = tuple(image for item in items for image in item.images)
-    return Item(items[0].role, text, images, items[-1].tool_calls)
+    documents = tuple(document for item in items for document in item.documents)
+    return Item(items[0].role, text, images, items[-1].tool_calls, documents=documents)

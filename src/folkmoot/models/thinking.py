@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-TAG = re.compile(r"(?<!`)<(/?)think(?:ing)?>", re.IGNORECASE)
+THINKING_TAG = re.compile(r"(?<!`)<(/?)think(?:ing)?>", re.IGNORECASE)
 _OPENERS = ("<think>", "<thinking>")
 _CLOSER = re.compile(r"(?<!`)</think(?:ing)?>", re.IGNORECASE)
 _LONGEST_CLOSER = len("`</thinking>")
@@ -18,7 +18,7 @@ def answer_of(text: str) -> str:
 def split_thinking(text: str) -> tuple[str, str]:
     """The reasoning that opens a reply, and the rest of it."""
     text = text.strip()
-    tag = TAG.search(text)
+    tag = THINKING_TAG.search(text)
     if tag is None:
         return "", text
     if tag.start() == 0 and not tag[1]:

@@ -133,7 +133,7 @@ class Runnable(ABC, Generic[In, Out]):
         if "task" not in given:
             raise ConfigError(f'The run "{run_id}" has no stored task. Call "run" with its arguments and that run_id.')
         asked = load_message(given["task"])
-        task: Any = [asked.text, *asked.images]
+        task: Any = [asked.text, *asked.images, *asked.documents]
         return self.job(task, [load_message(message) for message in given["history"]])
 
 

@@ -373,7 +373,15 @@ class Scope:
     def say(self, label: str | int, message: Message, turn: int = 0) -> None:
         """Put `message` in the transcript, as the step `label`."""
         self.journal.add_once(
-            Said(self.at(label), message.speaker, message.text, turn, plain(message.data), message.images)
+            Said(
+                self.at(label),
+                message.speaker,
+                message.text,
+                turn,
+                plain(message.data),
+                message.images,
+                documents=message.documents,
+            )
         )
 
     def notice(self, code: str, text: str) -> None:

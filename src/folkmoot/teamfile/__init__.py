@@ -20,7 +20,7 @@ from folkmoot.events import RunStarted
 from folkmoot.graph import Graph
 from folkmoot.journal.log import Log
 from folkmoot.journal.stored import load_message
-from folkmoot.messages import Image
+from folkmoot.messages import Attachment
 from folkmoot.run.job import Job
 from folkmoot.run.runnable import Runnable
 from folkmoot.run.steps import Step
@@ -64,17 +64,17 @@ class Team:
     def description(self) -> str:
         return getattr(self.runnable, "description", "")
 
-    def job(self, task: str | None = None, images: Sequence[Image] = ()) -> Job:
+    def job(self, task: str | None = None, attachments: Sequence[Attachment] = ()) -> Job:
         task = self.task if task is None else task
         if isinstance(self.runnable, Conversational):
-            if task is None and not images:
+            if task is None and not attachments:
                 raise ConfigError(
                     f'There is no task. Give "{self.label}" one, or write it under "task" in a team file.'
                 )
             self.require_ready()
-            return replace(self.runnable.job([task or "", *images]), label=self.label)
-        if images:
-            raise ConfigError(f'"{self.name}" takes no image. Only an agent or a chat does.')
+            return replace(self.runnable.job([task or "", *attachments]), label=self.label)
+        if attachments:
+            raise ConfigError(f'"{self.name}" takes no image or document. Only an agent or a chat does.')
         try:
             job = self.runnable.job(*self._arguments(task))
         except TypeError as error:

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from folkmoot.documents import Document
 from folkmoot.journal.log import Log
 from folkmoot.messages import Image, encodable, printable
 from folkmoot.usage import Usage
@@ -44,12 +45,14 @@ def _paragraphs(parts: Iterable[Part]) -> Iterator[str]:
                         _prose(message.text) if message.data is None else _code(formatting.pretty(message.data), "json")
                     )
                     yield from _pictures(message.images)
+                    yield from _documents(message.documents)
             case ToolUse(started=started, ended=ended):
                 yield from (f"**Tool:** {_inline(started.name)}", _code(started.arguments, "json"))
                 yield from _nested(part.inner)
                 if ended:
                     yield from ("**Error:**" if ended.outcome == "error" else "**Result:**", _code(ended.text))
                     yield from _pictures(ended.images)
+                    yield from _documents(ended.documents)
             case Nested():
                 yield f"**{_inline(part.of.capitalize())}:** {_inline(part.name)}"
                 yield from _nested(part.inner)
@@ -89,6 +92,10 @@ def _table(title: str, parts: Mapping[str, Usage]) -> str:
     for name, part in parts.items():
         rows.append([_inline(name), f"{part.requests:,}", f"{part.tokens:,}", _inline(formatting.money(part.usd))])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _documents(documents: Iterable[Document]) -> list[str]:
+    return [_code(f"{document.name} (PDF, pages: {document.pages})") for document in documents]
 
 
 def _pictures(images: Iterable[Image]) -> list[str]:

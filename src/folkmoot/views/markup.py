@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 
+from folkmoot.documents import Document
 from folkmoot.messages import Image, encodable
 
 MAX_MARKDOWN_CHARACTERS = 50_000  # longer text is shown as it is, since parsing it would take seconds
@@ -51,6 +52,11 @@ def colour(number: int | None) -> str:
 
 def pictures(images: Iterable[Image]) -> Html:
     return join(tag("img.picture", src=image.data_url, alt="An attached image") for image in images)
+
+
+def documents(attached: Iterable[Document]) -> Html:
+    """Their names only, so that reading a transcript opens no file."""
+    return join(tag("p", f"{document.name} (PDF, pages: {document.pages})") for document in attached)
 
 
 def prose(text: str) -> Html:

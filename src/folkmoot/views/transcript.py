@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from folkmoot.messages import Message
 from folkmoot.views import formatting
-from folkmoot.views.markup import Html, colour, pictures, prose, tag
+from folkmoot.views.markup import Html, colour, documents, pictures, prose, tag
 from folkmoot.views.outline import Block, Nested, Note, Outline, Part, Remark, ToolUse, Turn
 
 _PREVIEW = 120
@@ -70,7 +70,11 @@ class Transcript:
             tag("code.preview", started.arguments[:_PREVIEW]),
             tag(f"span.state.{'bad' if failed else ''}", state),
         )
-        result = [tag("h4", "Result"), tag("pre.text", ended.text), pictures(ended.images)] if ended else None
+        result = (
+            [tag("h4", "Result"), tag("pre.text", ended.text), pictures(ended.images), documents(ended.documents)]
+            if ended
+            else None
+        )
         inside = [tag("h4", "Arguments"), tag("pre.text", _indented(started.arguments)), *map(self._part, use.inner)]
         return tag("details.fold", summary, tag("div.inside", inside, result), data_step=use.step)
 
@@ -87,7 +91,7 @@ class Transcript:
 
 def _message(message: Message) -> Html:
     text = prose(message.text) if message.data is None else tag("pre.text", formatting.pretty(message.data))
-    return tag("div.message", text, pictures(message.images))
+    return tag("div.message", text, pictures(message.images), documents(message.documents))
 
 
 def _indented(arguments: str) -> str:
