@@ -1,12 +1,15 @@
 """How workers share a type's keys, and what the store lets each of them do."""
 
 import asyncio
+import json
 import random
 from contextlib import AsyncExitStack
 
 import pytest
+from click.testing import CliRunner
 
 from folkmoot import ActorId, Runtime
+from folkmoot.cli import main
 from folkmoot.store import open_store
 from folkmoot.store.letters import Answer, Mail, NewEnvelope
 from folkmoot.store.lines import LINES
@@ -135,6 +138,28 @@ async def test_a_message_that_cannot_be_read_fails_alone(temporal, tmp_path, dam
 
         assert await runtime.send(Read(), ALICE) == Tally(2, [2])
         assert (await runtime._transport.receipts.of("damaged")).error.code == "bad-message"
+
+
+async def test_status_shows_workers_shards_and_backlog(temporal, store):
+    def status(*flags):
+        return asyncio.to_thread(lambda: CliRunner().invoke(main, ["status", "--store", str(store), *flags]).output)
+
+    go = asyncio.Event()
+    async with Runtime(temporal, store=store, drain_seconds=0) as runtime:
+        assert "No worker has registered" in await status()
+        await runtime.register("counter", named("a", go))
+        for _ in range(3):
+            await runtime.post("wait", ALICE)
+        await until(lambda: hasattr(go, "has_waiter"))
+
+        [busy] = json.loads(await status("--json"))
+    header, left = (await status()).strip().splitlines()
+
+    assert busy.pop("oldest_seconds") >= 0
+    assert len(busy.pop("workers")) == 1
+    assert busy == {"type": "counter", "shards": 1, "owned_shards": 1, "backlog": 3, "in_hand": 1}
+    assert header.split() == ["type", "workers", "shards", "owned", "backlog", "in", "hand", "oldest"]
+    assert left.split()[:-1] == ["counter", "0", "0", "of", "0", "3", "0"]
 
 
 def new(id, key):

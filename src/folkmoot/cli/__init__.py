@@ -42,6 +42,7 @@ _COMMANDS = {
     "serve": ("serve", "Serve the HTTP API and the viewer."),
     "host": ("cluster", "Start a Temporal server for development."),
     "worker": ("cluster", "Serve actors and teams from a Temporal server."),
+    "status": ("status", "Show each actor type's workers, shards and backlog."),
 }
 
 
