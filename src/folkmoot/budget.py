@@ -90,11 +90,13 @@ def as_list(budget: Budgets) -> list[Budget]:
 
 def own_limits(budget: Budgets) -> dict[str, Any]:
     """The limits on the run itself: the tightest of those that have no key."""
-    return _tightest(one for one in as_list(budget) if one.key is None)
+    return _tightest(one for one in as_list(budget) if one.key is None) if budget else {}
 
 
 def keyed(budget: Budgets) -> list[Budget]:
     """The budgets that have a key: one for each key and period, with the tightest limits given for it."""
+    if not budget:
+        return []
     given = [one for one in as_list(budget) if one.key is not None]
     return [
         Budget(**_tightest(one for one in given if (one.key, one.per) == (key, per)), key=key, per=per)

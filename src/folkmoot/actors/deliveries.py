@@ -26,7 +26,7 @@ from folkmoot.store.lines import line_of
 from folkmoot.store.shards import Shard, Shards
 
 MAX_IN_HAND = 1000  # of one type, counting those that wait for a reply
-_MOST_IN_ONE_CLAIM = 200
+_MOST_IN_ONE_CLAIM = 25  # so that the store and the senders work on one batch while we handle the next
 _REVIEW_SECONDS = 1
 _SUSPECT_SECONDS = 2  # how long a suspect runs before the next may start
 

@@ -19,6 +19,8 @@ from folkmoot.journal.faults import dump_error, load_error
 from folkmoot.store.letters import StoredEnvelope
 from folkmoot.usage import Usage
 
+_NOTHING = Usage()
+
 
 @dataclass(slots=True, eq=False)
 class Envelope:
@@ -128,7 +130,7 @@ class Receipt:
         """One line about it, then the body."""
         head = {"kind": self.kind, "withdrawn": self.withdrawn}
         if self.usage:
-            head["usage"] = codec_for(Usage).dump(self.usage).decode()
+            head["usage"] = "{}" if self.usage == _NOTHING else codec_for(Usage).dump(self.usage).decode()
         if self.error:
             head["error"] = dump_error(self.error, self.redact)
             head["frames"] = "".join(traceback.format_tb(self.error.__traceback__, limit=-3))
@@ -141,7 +143,7 @@ class Receipt:
         head = json.loads(line)
         receipt = cls(body.encode(), head["kind"], withdrawn=head["withdrawn"])
         if "usage" in head:
-            receipt.usage = codec_for(Usage).load(head["usage"].encode())
+            receipt.usage = Usage() if head["usage"] == "{}" else codec_for(Usage).load(head["usage"].encode())
         if stored := head.get("error"):
             receipt.error = error = load_error(stored)
             if (name := stored["types"][0].rpartition(":")[2]) != type(error).__qualname__:

@@ -65,6 +65,7 @@ class Journal(Log):
         self._has_news = False
         self._observers = [observe(self) for observe in observers if is_observed]
         self._queue: list[Row] = []
+        self._unencoded: list[Event] = []  # the two ends of a lazy run, which most often is never stored
         self._attached: list[Statement] = []
         self._writing = asyncio.Lock()
 
@@ -72,9 +73,15 @@ class Journal(Log):
         """Queue an entry, and tell the listeners."""
         self._has_news = self._has_news or self._is_news(event)
         event.at, event.seq = round(time.time(), 4), len(self.events) + 1
-        self._queue.append(self._codec.encode(event))
+        self._unencoded.append(event)
+        if event.step or not self.create:
+            self._encode()
         self._index(event)
         self._announce(event)
+
+    def _encode(self) -> None:
+        while self._unencoded:
+            self._queue.append(self._codec.encode(self._unencoded.pop(0)))
 
     def add_once(self, event: Event) -> None:
         """Add an event that a replay makes again. If it is already there, listeners hear it as replayed."""
@@ -142,6 +149,7 @@ class Journal(Log):
     async def save(self) -> None:
         """Store all that is queued."""
         async with self._writing:
+            self._encode()
             if self._queue:
                 await self._ensure_created()
                 unsaved = _Unsaved(self._queue[:], dict(self._codec.blobs), self._attached[:])
@@ -164,7 +172,7 @@ class Journal(Log):
 
     @property
     def is_saved(self) -> bool:
-        return not self._queue
+        return not (self._queue or self._unencoded)
 
     def _announce(self, event: Event) -> None:
         for observer in self._observers:

@@ -168,6 +168,8 @@ class _Attempt:
 
     async def _update_tags(self) -> None:
         """Add the labels and keyed budgets that a resume is given to those that the run has."""
+        if not (self.options.labels or self.options.budget):
+            return
         journal, tags = self.journal, self.journal.info.tags
         labels = {**tags.labels, **(self.options.labels or {})}
         updated = replace(tags, labels=labels, budgets=keyed_over(tags.budgets, self.options.budget))
