@@ -1,12 +1,10 @@
 """PDFs in tasks and in tools' results."""
 
-import io
 import json
 import random
 import sqlite3
 from contextlib import closing
 
-import pypdf
 import pytest
 from pydantic import TypeAdapter
 
@@ -16,18 +14,7 @@ from folkmoot.documents import MAX_DOCUMENT_BYTES, MAX_PAGES
 from folkmoot.testing import ScriptedModel, call
 from tests.providers.strict import chat, gemini, messages, ollama, responses
 from tests.providers.strict.server import Says
-
-
-def pdf(pages=1, password=None, title=""):
-    writer, file = pypdf.PdfWriter(), io.BytesIO()
-    for _ in range(pages):
-        writer.add_blank_page(595, 842)
-    writer.add_metadata({"/Title": title})
-    if password is not None:
-        writer.encrypt(password, "owner")
-    writer.write(file)
-    return file.getvalue()
-
+from tests.support.pdfs import pdf
 
 LEASE, BILL = Document.from_bytes(pdf(3), "lease"), Document.from_bytes(pdf(2), "bill.pdf")
 

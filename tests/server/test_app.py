@@ -17,6 +17,7 @@ from folkmoot.server import create_app
 from folkmoot.service import service
 from folkmoot.testing import ScriptedModel
 from tests.server.serving import Paced, hosted, pair, team_file, texts
+from tests.support.pdfs import pdf
 from tests.support.programs import running, wait_until
 
 
@@ -81,6 +82,18 @@ def test_an_image_reaches_the_model(serve):
     client.wait_for(client.start(images=[image]), "done")
 
     assert model.requests[0].items[0].images[0].base64 == image["base64"]
+
+
+def test_a_pdf_reaches_the_model_and_a_broken_one_is_refused_by_name(serve):
+    model = Paced()
+    client = serve(Agent("ann", model))
+    whole, broken = ({"name": "lease.pdf", "base64": base64.b64encode(data).decode()} for data in (pdf(2), pdf()[:99]))
+
+    refused = client.post("api/runs", json={"task": "Go.", "documents": [broken]})
+    client.wait_for(client.start(documents=[whole]), "done")
+
+    assert (refused.status_code, '"lease.pdf": it is damaged' in refused.json()["detail"]) == (422, True)
+    assert [(one.name, one.pages) for one in model.requests[0].items[0].documents] == [("lease.pdf", 2)]
 
 
 def test_a_run_that_cannot_start_is_an_error_and_leaves_nothing(serve):

@@ -17,6 +17,7 @@ from folkmoot.cli.batch_output import BatchOutput
 from folkmoot.cli.driving import cancelled_by_signals
 from folkmoot.cli.options import RunFlags, model_option, run_flags
 from folkmoot.cli.screen import Screen, counted, dollars, text
+from folkmoot.documents import Document
 from folkmoot.errors import BudgetExceeded, ConfigError
 from folkmoot.otel import traced_from_environment
 from folkmoot.result import UNFINISHED
@@ -51,7 +52,7 @@ def batch(
     work = Batch(
         id=f"{loaded.label[:49]}-{Path(tasks_file).stem[:50]}" if batch_id is None else batch_id,
         tasks=tasks,
-        job_for=lambda task: loaded.job(task.text),
+        job_for=lambda task: loaded.job(task.text, [Document.from_file(path) for path in task.documents]),
         options=flags.options(None, None, source=loaded.source),
         concurrency=concurrency,
         each=loaded.budgets,

@@ -99,7 +99,16 @@ class _Talk:
         if len(self.earlier) > _MESSAGES_RECALLED:
             self.screen.print(text(f"{counted(len(self.earlier) - _MESSAGES_RECALLED, 'earlier message')}.\n", "dim"))
         for message in self.earlier[-_MESSAGES_RECALLED:]:
-            self.transcript(events.Said("", message.speaker, message.text, data=message.data, images=message.images))
+            self.transcript(
+                events.Said(
+                    "",
+                    message.speaker,
+                    message.text,
+                    data=message.data,
+                    images=message.images,
+                    documents=message.documents,
+                )
+            )
 
     async def _answer_waiting_run(self) -> Outcome | None:
         waiting = await self.store.runs(replace(self.its_runs, statuses=["waiting"]), limit=1)

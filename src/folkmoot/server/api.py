@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Header, Query, Response
 from fastapi.security import HTTPBearer
 
+from folkmoot import loops
 from folkmoot.errors import ConfigError
 from folkmoot.server import shapes
 from folkmoot.server.data import listed, result_data, to_json
@@ -80,10 +81,11 @@ async def list_runs(
 async def start_run(session: CallerSession, body: shapes.Start) -> Any:
     """Start a run. It goes on whether or not anyone follows it."""
     images = [picture.as_image() for picture in body.images]
+    documents = [await loops.call(pdf.as_document) for pdf in body.documents]  # in a thread, as parsing can be slow
     run_id = await session.start(
         body.team,
         body.task,
-        images=images,
+        attachments=[*images, *documents],
         run_id=body.run_id,
         conversation_id=body.conversation_id,
         labels=body.labels,

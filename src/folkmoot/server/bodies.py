@@ -8,6 +8,7 @@ from typing import TypeVar
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
 
+from folkmoot.documents import Document
 from folkmoot.errors import ConfigError
 from folkmoot.messages import Image
 from folkmoot.server.errors import malformed
@@ -40,6 +41,15 @@ def image_from_base64(text: str, media_type: str) -> Image:
     except ValueError:
         raise ConfigError("An image is not valid base64. Send its bytes alone, with no data: prefix.") from None
     return Image.from_bytes(data, media_type)
+
+
+def document_from_base64(text: str, name: str) -> Document:
+    """A PDF that was sent as base64."""
+    try:
+        data = b64decode(text, validate=True)
+    except ValueError:
+        raise ConfigError(f'"{name}" is not valid base64. Send its bytes alone, with no data: prefix.') from None
+    return Document.from_bytes(data, name)
 
 
 def image_from_url(url: str) -> Image:

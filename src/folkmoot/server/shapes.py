@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from folkmoot.budget import Budget
+from folkmoot.documents import Document
 from folkmoot.messages import Image, Message
 from folkmoot.result import Agreement, Approve, Question, Stop
-from folkmoot.server.bodies import image_from_base64
+from folkmoot.server.bodies import document_from_base64, image_from_base64
 from folkmoot.usage import Usage
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
@@ -42,10 +43,19 @@ class Picture(_Request):
         return image_from_base64(self.base64, self.media_type)
 
 
+class Pdf(_Request):
+    name: str = Field("document.pdf", max_length=200)
+    base64: str
+
+    def as_document(self) -> Document:
+        return document_from_base64(self.base64, self.name)
+
+
 class Start(_Request):
     team: str | None = Field(None, description="May be left out if the server has only one.")
     task: str | None = Field(None, description="The team file's, if left out.")
     images: list[Picture] = Field([], max_length=100)
+    documents: list[Pdf] = Field([], max_length=20)
     run_id: NewId | None = None
     conversation_id: str | None = Field(
         None, max_length=200, description="Makes the task that conversation's next message."

@@ -97,7 +97,7 @@ async def send(
         started = await session.start(
             message.team,
             message.text,
-            images=message.images,
+            attachments=message.images,
             history=message.history if converses else (),
             run_id=run_id,
             conversation_id=conversation_id if converses else None,

@@ -12,7 +12,7 @@ from folkmoot.budget import Budget
 from folkmoot.errors import ConfigError, FolkmootError, InputNeeded, RunLocked
 from folkmoot.events import Asked
 from folkmoot.journal.log import Log
-from folkmoot.messages import Image, Message
+from folkmoot.messages import Attachment, Message
 from folkmoot.result import UNFINISHED
 from folkmoot.run import lease
 from folkmoot.run.answers import changes_in, check_answers
@@ -136,7 +136,7 @@ class Session:
         team_name: str | None,
         task: str | None,
         *,
-        images: Sequence[Image] = (),
+        attachments: Sequence[Attachment] = (),
         history: Sequence[Message] = (),
         run_id: str | None = None,
         conversation_id: str | None = None,
@@ -146,7 +146,7 @@ class Session:
     ) -> str:
         """Start a run, and return its id once it is in the store. It goes on whether or not anyone follows it."""
         team = self.teams.named(team_name)
-        job = job_for(team, task, images, history)
+        job = job_for(team, task, attachments, history)
         options = self._service.options_for(team, self._caller, budget or Budget())
         options.labels = self._labels(labels or {}, request)
         if conversation_id is not None:

@@ -14,7 +14,7 @@ from folkmoot.agent.conversational import Conversational
 from folkmoot.budget import Budget, Budgets, check_budget, keyed, own_limits
 from folkmoot.errors import ConfigError, suggest
 from folkmoot.events import RunStarted
-from folkmoot.messages import Image, Message
+from folkmoot.messages import Attachment, Message
 from folkmoot.run.job import Job
 from folkmoot.run.runnable import Runnable
 from folkmoot.run.steps import Step
@@ -81,11 +81,11 @@ class Teams:
         return [Budget(**limits), *team.keyed, *keyed(owners)]
 
 
-def job_for(team: Team, task: str | None, images: Sequence[Image], history: Sequence[Message]) -> Job:
+def job_for(team: Team, task: str | None, attachments: Sequence[Attachment], history: Sequence[Message]) -> Job:
     """The team's work on `task`, after a `history` that a client brings."""
-    job = team.job(task, images)
+    job = team.job(task, attachments)
     if history and isinstance(team.runnable, Conversational):
-        return replace(team.runnable.job([task or "", *images], history), label=job.label)
+        return replace(team.runnable.job([task or "", *attachments], history), label=job.label)
     return job
 
 

@@ -288,6 +288,15 @@ _KEY = _text("Its name in a batch.")
 TASKS: Schema = _of(
     "array",
     items=_either(
-        "A task.", _text(), _keys("task", task=_text(), expected=_text("The right answer."), key=_KEY, id=_KEY)
+        "A task.",
+        _text(),
+        _keys(
+            "task",
+            task=_text(),
+            expected=_text("The right answer."),
+            key=_KEY,
+            id=_KEY,
+            document=_some("PDFs for a batch.", _text()),
+        ),
     ),
 )

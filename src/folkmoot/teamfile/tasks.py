@@ -22,11 +22,16 @@ MAX_BATCH_BYTES = 100_000_000
 class Task(NamedTuple):
     text: str
     expected: str | None = None
+    documents: tuple[Path, ...] = ()  # only a batch reads them
 
 
 def read_tasks(path: str) -> list[Task]:
     """The file's tasks, in its order."""
-    return list(map(_task, _entries(path)))
+    entries = _entries(path)
+    for place in entries:
+        if _READERS[Path(path).suffix.lower()] is _yaml and _given_documents(place):
+            raise place.error('Only a batch takes a "document". Remove it.')
+    return list(map(_task, entries))
 
 
 def read_keyed_tasks(path: str) -> dict[str, Task]:
@@ -34,11 +39,12 @@ def read_keyed_tasks(path: str) -> dict[str, Task]:
     tasks: dict[str, Task] = {}
     repeats: Counter[str] = Counter()
     for place in _entries(path, MAX_BATCH_BYTES):
-        task, key = _task(place), _given_key(place)
+        names, key = _given_documents(place), _given_key(place)
+        task = _task(place)._replace(documents=tuple(Path(path).parent / name for name in names))
         if key in tasks:
             raise place.error(f'An earlier task has the key "{key}" too. Give each its own.')
         if not key:
-            digest = fingerprint(task.text)[:12]
+            digest = fingerprint(task.text, *names)[:12]
             repeats[digest] += 1
             key = digest if repeats[digest] == 1 else f"{digest}-{repeats[digest]}"
         tasks[key] = task
@@ -48,6 +54,14 @@ def read_keyed_tasks(path: str) -> dict[str, Task]:
 def _given_key(place: Place) -> str:
     fields = {spelling(name): value for name, value in place.value.items()} if isinstance(place.value, dict) else {}
     return value_as_text(fields.get("key", fields.get("id"))).strip()
+
+
+def _given_documents(place: Place) -> list[str]:
+    """The paths under "document" or "documents", each of which may hold one or a list."""
+    fields = {spelling(name): value for name, value in place.value.items()} if isinstance(place.value, dict) else {}
+    given = [fields.get("document"), fields.get("documents")]
+    names = [name for value in given for name in (value if isinstance(value, list) else [value])]
+    return [text for text in (value_as_text(name).strip() for name in names) if text]
 
 
 def _entries(path: str, most: int = MAX_BYTES) -> list[Place]:
