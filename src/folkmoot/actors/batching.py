@@ -9,6 +9,8 @@ from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from folkmoot.errors import StoreError
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -51,12 +53,12 @@ class Batcher(Generic[T, R]):
             raise
 
     async def close(self) -> None:
-        """Cut short the batch that is running, and cancel those who wait."""
+        """Cut short the batch that is running, and fail those who wait."""
         if self._running:
             self._running.cancel()
             await asyncio.wait([self._running])
         while self._queue:
-            self._queue.popleft().result.cancel()
+            _fail([self._queue.popleft()], _closed())
 
     async def _run(self) -> None:
         try:
@@ -86,11 +88,21 @@ class Batcher(Generic[T, R]):
                 if not request.result.done():
                     request.result.set_result(result)
         except Exception as error:
-            for request in batch:
-                if not request.result.done():
-                    request.result.set_exception(error)
+            _fail(batch, error)
+        except asyncio.CancelledError:
+            _fail(batch, _closed())
+            raise
         finally:
             for request in batch:
                 request.has_begun = False
-                request.result.cancel()  # which does nothing unless we were cancelled ourselves
             self._batch_ended.set()
+
+
+def _fail(requests: list[_Request[T, R]], error: Exception) -> None:
+    for request in requests:
+        if not request.result.done():
+            request.result.set_exception(error)
+
+
+def _closed() -> StoreError:
+    return StoreError("The runtime was closed while a message was being stored. It may yet take effect.")

@@ -16,6 +16,7 @@ Format 1 kept the order in Temporal, so the mail that it left is unsorted: it ha
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -283,9 +284,13 @@ class Mail:
         return rows
 
     async def forget(self, ended_before: float) -> None:
-        """Delete old envelopes with their receipts."""
-        if await self.store.is_migrated():  # this alone must not be what migrates a store
-            await self.store.transact(Sql("DELETE FROM letters WHERE ended < ?", [(ended_before,)]))
+        """Delete old envelopes with their receipts, a few at a time so that no writer waits long."""
+        if not await self.store.is_migrated():  # this alone must not be what migrates a store
+            return
+        oldest = f"SELECT id FROM letters WHERE ended < ? ORDER BY ended LIMIT {_IDS_PER_QUERY}"
+        some = Sql(f"DELETE FROM letters WHERE id IN ({oldest}) AND ended < ? RETURNING 1", [(ended_before,) * 2])
+        while await self.store.transact(some):  # noqa: ASYNC110 - the pause is for other writers
+            await asyncio.sleep(0.01)
 
     async def unsorted_actors(self) -> list[str]:
         """The actors for which mail of format 1 waits."""
