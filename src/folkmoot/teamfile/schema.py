@@ -252,21 +252,21 @@ _DEFINITIONS = {
     ),
 }
 
-_COUNTED = {
+_LIMITS = {
     "usd": _number("The most dollars."),
     "tokens": _count("The most tokens.", least=0),
     "requests": _count("The most model requests.", least=0),
     "tool_calls": _count("The most tool calls.", least=0),
+    "per": _text("Starts a keyed budget afresh each period, in UTC.", enum=["hour", "day", "month"]),
 }
 _BUDGET = _either(
     "Limits.",
     _keys(
         "key",
         key=_text("Makes the limits one ceiling over every run that names this key in the same store."),
-        per=_text("Starts them afresh each period, in UTC.", enum=["hour", "day", "month"]),
-        **_COUNTED,
+        **_LIMITS,
     ),
-    _keys(**_COUNTED, seconds=_number("The most seconds of running.")),
+    _keys(**_LIMITS, seconds=_number("The most seconds of running.")),
 )
 
 TEAM: Schema = {
