@@ -29,8 +29,6 @@ class Handoff(Speaker):
         group = state.group
         targets = [name for name in group.transitions.followers(member.name) if name != member.name]
         briefing.tools += [HandoffTool(name, group.members[name].description) for name in targets]
-        if getattr(member, "tools", ()):  # told to write a message, a small model only describes a call
-            briefing.notes.append(wording.TOOLS_FIRST)
 
     def decide(self, state: ChatState, pick: Pick, stated: Stated, said: Said) -> None:
         said.nominee = stated.handoff

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
+from folkmoot.agent.agent import Agent
 from folkmoot.agent.reading import split_asides
 from folkmoot.chat import format_1
 from folkmoot.chat.handoff import HandoffTool
@@ -78,6 +79,8 @@ class TurnTaker:
             notes=[*self.notes, state.memory_note],
             setup={"members": others, "memory": state.memory},
         )
+        if isinstance(member, Agent) and member.tools:  # told to write a message, a small model only describes a call
+            briefing.notes.append(wording.TOOLS_FIRST)
         for rule in self.rules:
             rule.brief(state, member, briefing)
         return briefing

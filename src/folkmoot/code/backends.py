@@ -22,6 +22,8 @@ _PYTHON_ENV = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONU
 
 @dataclass(frozen=True, slots=True)
 class Script:
+    """Code to run in `folder`."""
+
     code: str
     language: str
     folder: Path
@@ -30,6 +32,8 @@ class Script:
 
 @dataclass(frozen=True)
 class Backend:
+    """A place where code runs, with its limits in seconds and bytes."""
+
     timeout: float
     memory: int
     env: Mapping[str, str]
@@ -50,6 +54,8 @@ class Backend:
 
 
 class Monty(Backend):
+    """An interpreter for a subset of Python, which reaches nothing but the work folder."""
+
     languages = ("python",)
 
     @property
@@ -75,6 +81,8 @@ class Monty(Backend):
 
 
 class Bubblewrap(Backend):
+    """Real processes in Linux namespaces, with no network and a read-only system."""
+
     @property
     def summary(self) -> str:
         return wording.BUBBLEWRAP
@@ -137,6 +145,8 @@ class Bubblewrap(Backend):
 
 
 class Host(Backend):
+    """Real processes with no isolation, but without this process's keys."""
+
     @property
     def summary(self) -> str:
         return wording.HOST

@@ -19,6 +19,8 @@ from folkmoot.prompts import code as wording
 
 
 class MontyRun:
+    """One script, which cancelling kills."""
+
     def __init__(self, output: Capture, memory: int, timeout: float) -> None:
         self._output = output
         self._memory = memory

@@ -215,6 +215,7 @@ class Approval(Node):
 
 
 def as_node(name: str, given: object) -> Node:
+    """What was given in `nodes=`, as a node."""
     if isinstance(given, Node):
         return given
     if isinstance(given, Runnable):

@@ -27,6 +27,8 @@ class Way:
 
 
 class Routes:
+    """Checked edges. `ways` has the ways out of each node, and `after` all that those can lead to."""
+
     def __init__(self, nodes: Collection[str], edges: Mapping[str, Edges], first: str | Sequence[str]) -> None:
         self._order = {name: number for number, name in enumerate([*nodes, END])}
         if not isinstance(edges, Mapping):
