@@ -411,3 +411,33 @@ def test_hooks_that_could_not_work_are_refused_when_they_are_given(given, advice
     for make in (lambda: agent("a", hooks=given), lambda: Chat([agent("a")], hooks=given)):
         with pytest.raises(ConfigError, match=advice):
             make()
+
+
+def test_a_tool_is_in_doubt_if_the_budget_ends_while_a_hook_checks_its_result(run):
+    paid = []
+
+    def pay() -> str:
+        paid.append(1)
+        return "Paid."
+
+    async def check(self, call, proceed, context):
+        return (await agent("judge", "Fine.").run(await proceed(call))).output
+
+    clerk = agent("clerk", call("pay"), "Done.", tools=[pay], hooks=hooks(around_tool=check))
+    with pytest.raises(BudgetExceeded):
+        clerk.run_sync("Pay.", budget=Budget(requests=1), **run)
+    with pytest.raises(InputNeeded) as pause:
+        clerk.run_sync("Pay.", budget=Budget(requests=9), **run)
+
+    assert [question.kind for question in pause.value.result.pending] == ["in_doubt"]
+    assert paid == [1]
+
+
+def test_the_error_for_a_reply_that_fits_no_type_quotes_nothing_that_hooks_have_yet_to_see(run):
+    clerk = agent("clerk", {"value": {CARD: "many"}}, output=dict[str, int], retries=0, hooks=[NoCards()])
+
+    with pytest.raises(ModelError, match="doesn't fit the output type") as failure:
+        clerk.run_sync("Count.", **run)
+
+    assert CARD not in str(failure.value)
+    assert not any(CARD.encode() in file.read_bytes() for file in run["store"].parent.glob("runs.db*"))

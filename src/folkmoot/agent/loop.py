@@ -254,5 +254,6 @@ class AgentLoop:
                 advice = "Its reply was empty. Resume to ask again, or reword the task."
                 raise ModelError(advice, "empty", retry=self.rounds > 0, billed=True)
         elif self.bad_replies >= role.retries and (unfit := self._problem_with(item)):
-            problem = f"After {role.retries} retries its reply still doesn't fit the output type: {unfit}."
+            why = "" if hooks_at(self.scope, "on_reply") else f": {unfit}"  # it may quote what they would take out
+            problem = f"After {role.retries} retries its reply still doesn't fit the output type{why}."
             raise ModelError(f"{problem} Resume to ask again, or simplify the type.", "bad-output", billed=True)

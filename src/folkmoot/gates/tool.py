@@ -100,6 +100,7 @@ class _ToolCall:
         self.needs_approval = effect.needs_approval is True or self.approval is not None  # once asked, they decide
         self.arguments = effect.arguments
         self.has_run = False
+        self.has_returned = False  # to a hook, which may yet stop before it passes the result on
 
     async def make(self) -> ToolEnded:
         scope, effect = self.scope, self.effect
@@ -236,7 +237,8 @@ class _ToolCall:
             raise
         except Exception as error:
             failed_before_it_ran = isinstance(error, HookFailed) and hooks_at(scope, "around_tool") and not self.has_run
-            if isinstance(error, self.effect.unwinds_on) or error is scope.run.refusal or failed_before_it_ran:
+            is_in_good_order = isinstance(error, self.effect.unwinds_on) or error is scope.run.refusal
+            if (is_in_good_order and not self.has_returned) or failed_before_it_ran:
                 self.journal.add(ToolEnded(scope.step, "", "unwound"))
                 await self.journal.commit()
             raise
@@ -248,7 +250,9 @@ class _ToolCall:
             except CannotRun as problem:
                 return ToolEnded(scope.step, str(problem), "error")
             self.has_run = True
-            return await prepared(scope)
+            ended = await prepared(scope)
+            self.has_returned = True
+            return ended
 
         request = ToolRequest(self.effect.name, _as_dict(self.arguments), self.effect.agent)
         ended = await pass_tool_call(scope, request, perform)
