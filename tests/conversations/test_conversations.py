@@ -96,6 +96,17 @@ def test_a_conversation_outlives_the_member_that_held_the_floor(on_file):
     assert "Which day?" in str(seen(triage))
 
 
+def test_a_refused_attempt_leaves_the_floor_where_it_was(on_file):
+    team = desk(agent("triage", call("hand_off_to_refunds")), agent("refunds", "Which day?", "Booked."))
+    team.run_sync("Hi.", run_id="first", **on_file)
+    with pytest.raises(ReplayMismatch):
+        team.run_sync("Another task.", run_id="first", **on_file)
+
+    result = team.run_sync("Friday.", **on_file)
+
+    assert [one.speaker for one in result.messages] == ["user", "triage", "refunds", "user", "refunds"]
+
+
 def test_it_works_with_no_store_and_for_a_deep_agent(tmp_path):
     deep = DeepAgent("deep", ScriptedModel(["One.", "Two."]), folder=tmp_path)
     deep.run_sync("A.", conversation_id=str(tmp_path))

@@ -209,7 +209,8 @@ class _Attempt:
         can_be_named = self.options.run_id is not None or self.turn is not None
         is_of_no_more_use = in_memory and not can_be_named and status not in UNFINISHED
         if self.turn:
-            await (self.turn.give_up() if never_began else self.turn.leave(self.job.added))
+            has_written = self.journal.has_written
+            await (self.turn.give_up() if never_began else self.turn.leave(self.job.added, has_written=has_written))
         if never_began or is_of_no_more_use:
             await store.delete(info)
             return

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from folkmoot.errors import ConfigError, InputNeeded
 from folkmoot.journal.log import Log
 from folkmoot.journal.past import Past
-from folkmoot.messages import clip
+from folkmoot.messages import Message, clip
 from folkmoot.result import UNFINISHED
 from folkmoot.run import lease
 from folkmoot.store import RunInfo, Store
@@ -41,6 +41,7 @@ class ConversationTurn:
         self.stored = StoredConversation(log.store, conversation_id)
         self.place: int | None = None  # set while this run is the one that may add to the conversation
         self.before: RunInfo | None = None  # the run that it follows, if it has just joined
+        self._left_before: StoredPart | None = None  # by an earlier attempt
 
     async def take(self, carry_on: Callable[[Log], Awaitable[None]], check_cancel: Callable[[], None]) -> None:
         """Wait for the run's turn, and give the log its past. A run that crashed before it is given to `carry_on`."""
@@ -73,7 +74,7 @@ class ConversationTurn:
                 "resume. Send a new message, or fork that run."
             )
         self.place = parts[own].place if is_latest else None
-        self.log.past = _put_together(parts[:own])
+        self.log.past, self._left_before = _put_together(parts[:own]), parts[own]
         return True
 
     async def _has_queue_ahead(self) -> bool:
@@ -102,11 +103,23 @@ class ConversationTurn:
         error.result = result
         return error
 
-    async def leave(self, added: Past) -> None:
-        """Store the run's part: `added`, and the messages that its journal has."""
-        if self.place is not None:
-            added.messages = self.log.own_messages()
+    async def leave(self, added: Past, *, has_written: bool) -> None:
+        """Store the run's part: `added`, and the messages that its journal has.
+
+        An attempt that wrote nothing may have been refused before it had rebuilt the floor and the views.
+        """
+        if self.place is None:
+            return
+        added.messages = self.log.own_messages()
+        if has_written or not self._has_left(added.messages):
             await self.stored.fill_in(self.place, self.log.info, added.dump())
+
+    def _has_left(self, messages: list[Message]) -> bool:
+        """Compared as they are stored, since `==` leaves out their tool calls."""
+        before = self._left_before
+        if not (before and before.data):
+            return False
+        return Past(_put_together([before]).messages).dump() == Past(messages).dump()
 
     async def give_up(self) -> None:
         """The run was refused before it began, so it has no part."""
