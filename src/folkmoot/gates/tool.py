@@ -127,12 +127,17 @@ class _ToolCall:
         if await self._is_in_doubt():
             answer = await ask(scope, self._doubt_question())
             if not _is_retry(answer):
-                return ToolEnded(scope.step, answer)
+                return ToolEnded(scope.step, self._with_edits(answer))
         assert perform
         if self.arguments == effect.arguments:
             return await self._enter(perform)
         ended = await self._enter(effect.prepare(self.arguments))
-        return replace(ended, text=wording.EDITED.format(arguments=self.arguments, result=ended.text))
+        return replace(ended, text=self._with_edits(ended.text))
+
+    def _with_edits(self, result: str) -> str:
+        """`result`, with word of any changes that a reviewer made to the arguments."""
+        is_edited = self.arguments != self.effect.arguments
+        return wording.EDITED.format(arguments=self.arguments, result=result) if is_edited else result
 
     def _prepare(self) -> Perform:
         """With the arguments as they were approved, since a reviewer's changes may make them fit a changed tool."""
@@ -227,7 +232,7 @@ class _ToolCall:
             return await scope.enter(self._through_hooks if hooks_at(scope, "around_tool") else perform)
         except Blocked:
             text = wording.RESULT_BLOCKED if self.has_run or not hooks_at(scope, "around_tool") else wording.NEVER_RAN
-            await self.journal.commit(ToolEnded(scope.step, text, "error"))
+            await self.journal.commit(ToolEnded(scope.step, self._with_edits(text), "error"))
             raise
         except asyncio.CancelledError:
             if scope.has_left_a_thread:

@@ -33,4 +33,7 @@ def rounds_in(events: Iterable[Event], turn: str, answer_at: Callable[[str], Cal
 def _use(id: str, name: str, arguments: str, started: Event | None, ended: Event | None) -> ToolUse:
     if isinstance(ended, ToolEnded) and ended.outcome != "unwound":
         return ToolUse(id, name, arguments, ended.text, ended.outcome == "error", ended.images, ended.documents)
-    return ToolUse(id, name, arguments, wording.IN_DOUBT if started else wording.NEVER_RAN, is_error=True)
+    result = wording.IN_DOUBT if started else wording.NEVER_RAN
+    if isinstance(started, ToolStarted) and started.arguments != (arguments.strip() or "{}"):
+        result = wording.EDITED.format(arguments=started.arguments, result=result)
+    return ToolUse(id, name, arguments, result, is_error=True)
