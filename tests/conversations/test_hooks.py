@@ -9,6 +9,7 @@ import pytest
 import folkmoot
 from folkmoot import (
     Agent,
+    Approve,
     Blocked,
     Budget,
     BudgetExceeded,
@@ -27,6 +28,7 @@ from folkmoot import (
     step,
     tool,
 )
+from folkmoot.actors import ActorId, Runtime
 from folkmoot.models import Reply, Tokens
 from folkmoot.run.manage import on_store, read_run
 from folkmoot.testing import ScriptedModel, call
@@ -441,3 +443,50 @@ def test_the_error_for_a_reply_that_fits_no_type_quotes_nothing_that_hooks_have_
 
     assert CARD not in str(failure.value)
     assert not any(CARD.encode() in file.read_bytes() for file in run["store"].parent.glob("runs.db*"))
+
+
+async def test_the_run_of_an_actor_s_handler_has_neither_the_text_nor_the_digest_of_its_message(run):
+    async with Runtime(store=run["store"]) as runtime:
+        await runtime.register("clerk", agent("clerk", "Noted.", hooks=[NoCards()]))
+        assert await runtime.send(f"It is {CARD}.", ActorId("clerk", "ann")) == "Noted."
+        (handled,) = await runtime.store.runs()
+        started = (await read_run(runtime.store, handled.id)).events[0]
+
+    assert started.fingerprint == "withheld"
+    assert not any(CARD.encode() in file.read_bytes() for file in run["store"].parent.glob("runs.db*"))
+
+
+async def test_the_hook_of_an_actor_in_a_chat_ends_that_chat_for_good(run):
+    clerk = agent("clerk", "Rude.", hooks=hooks(on_reply=raising(Blocked("No."))))
+    async with Runtime(store=run["store"]) as runtime:
+        await runtime.register("clerk", clerk)
+        chat = Chat([runtime.member(ActorId("clerk", "ann"), name="clerk")], max_turns=2)
+        results = [await chat.run("Hello.", **run) for _ in range(2)]
+
+    assert [(one.stop.reason, one.stop.detail) for one in results] == [("blocked", "No.")] * 2
+    assert len(clerk.model.requests) == 1
+
+
+@pytest.mark.parametrize("then", ["say what happened", "cancel"])
+def test_the_model_hears_of_a_reviewer_s_changes_to_a_call_that_was_cut_off(run, then):
+    @tool(needs_approval=True)
+    async def refund(amount: int) -> str:
+        return (await agent("notifier").run("Tell them.")).output
+
+    clerk = agent("clerk", call("refund", amount=80), "Done.", tools=[refund])
+    talk = {"store": run["store"], "conversation_id": "c"}
+    with pytest.raises(InputNeeded) as pause:
+        clerk.run_sync("Refund me.", run_id="r", budget=Budget(requests=1), **talk)
+    with pytest.raises(BudgetExceeded):
+        clerk.resume_sync(**run, answers={pause.value.result.pending[0].id: Approve(amount=53)})
+    with pytest.raises(InputNeeded) as doubt:
+        clerk.resume_sync(**run, budget=Budget(requests=9))
+
+    if then == "cancel":
+        folkmoot.cancel(**run)
+        clerk.run_sync("Well?", **talk)
+    else:
+        clerk.resume_sync(**run, answers={doubt.value.result.pending[0].id: "It went through."})
+
+    (result,) = (item.text for item in clerk.model.requests[-1].items if item.role == "tool")
+    assert '{"amount": 53}' in result

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from folkmoot.actors.codec import codec_for
 from folkmoot.actors.handlers import ActorBase, Handler, handler, handlers_of
 from folkmoot.agent.conversational import Conversational
+from folkmoot.errors import Blocked
+from folkmoot.events import Recorded, parent_of, step_in
+from folkmoot.journal.log import BLOCKED
 from folkmoot.journal.past import Past
 from folkmoot.members.labels import speakers
 from folkmoot.members.member import Member
@@ -16,6 +19,7 @@ from folkmoot.members.turn import Aside, Briefing, Speech, Turn
 from folkmoot.members.view import View
 from folkmoot.messages import Message
 from folkmoot.result import Result
+from folkmoot.run.hooks import Hooks
 from folkmoot.run.job import Job
 from folkmoot.run.launch import launch
 from folkmoot.run.options import Options
@@ -69,6 +73,10 @@ class AgentActor(ActorBase[History]):
 
     def _handlers(self) -> Mapping[str, Handler]:
         return self._own_handlers
+
+    def hooks_over(self, message: object) -> Sequence[Hooks]:
+        """Those for which `message` is a task. A turn in someone else's chat is none."""
+        return () if isinstance(message, ChatTurn) else self.conversation.hooks
 
     @handler
     async def hear(self, message: str | Message) -> Any:
@@ -126,9 +134,15 @@ class RemoteMember(Member):
             for one in turn.messages
         )
         context = tuple(earlier), turn.task, self.name, tuple(briefing.notes), briefing.cue, tuple(briefing.asides)
-        reply = await self._send(
-            ChatTurn(last.speaker, last.text, last.data, last.images, *context, documents=last.documents)
-        )
+        try:
+            reply = await self._send(
+                ChatTurn(last.speaker, last.text, last.data, last.images, *context, documents=last.documents)
+            )
+        except Blocked as blocked:  # by its own hooks, which end the chat as any member's do
+            turn.scope.raise_if_stopped()
+            step = step_in(parent_of(turn.scope.step), BLOCKED)
+            await turn.scope.journal.commit(Recorded(step, self.name, "", str(blocked)))
+            raise
         if isinstance(reply, Spoken):
             return Speech(self.message_of(reply.message), reply.heard)
         return Speech(self.message_of(reply))

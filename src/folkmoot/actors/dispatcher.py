@@ -10,12 +10,13 @@ import asyncio
 import json
 import logging
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from folkmoot.actors.addresses import ActorId
+from folkmoot.actors.agents import AgentActor
 from folkmoot.actors.batching import Batcher
 from folkmoot.actors.capacity import Capacity
 from folkmoot.actors.codec import codec_for
@@ -36,6 +37,7 @@ from folkmoot.errors import (
 from folkmoot.journal.stored import load_attachment
 from folkmoot.journal.writer import Journal
 from folkmoot.result import Result
+from folkmoot.run.hooks import Hooks
 from folkmoot.run.job import Job
 from folkmoot.run.launch import launch
 from folkmoot.run.options import OnChange, Options
@@ -151,7 +153,8 @@ class Dispatcher:
 
         may_come_again = envelope.kept and kind.max_attempts > 1
         if may_come_again or envelope.budget or actor._needs_journal or current.get():
-            reply = await self._call_in_run(envelope, lambda: handler.function(actor, message), receipt)
+            hooks = actor.hooks_over(message) if isinstance(actor, AgentActor) else ()
+            reply = await self._call_in_run(envelope, lambda: handler.function(actor, message), receipt, hooks)
         else:
             reply = await _contained(handler.function(actor, message))
 
@@ -202,7 +205,10 @@ class Dispatcher:
             return 0, None
         return await (self._loads.do(key, key) if self.settings.is_remote else self.store.load(key))
 
-    async def _call_in_run(self, envelope: Envelope, call: Callable[[], Awaitable[Any]], receipt: Receipt) -> Any:
+    async def _call_in_run(
+        self, envelope: Envelope, call: Callable[[], Awaitable[Any]], receipt: Receipt, hooks: Sequence[Hooks]
+    ) -> Any:
+        """If `hooks` have yet to see the message, its run has neither its text as a title nor its digest."""
         journal: Journal | None = None
 
         async def body(scope: Scope, result: Result[Any]) -> None:
@@ -220,6 +226,7 @@ class Dispatcher:
         failure: BaseException | None = None
         try:
             job = Job(str(envelope.to), "step", envelope.fingerprint, body, title, output=_none)
+            job.task, job.hooks = title if hooks else None, hooks
             result = await self._run(envelope, job, receipt, is_new)
         except RunFailed as error:
             own = error.__cause__
