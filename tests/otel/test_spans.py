@@ -94,7 +94,7 @@ async def test_every_gen_ai_name_is_one_of_the_conventions(provider, spans):
 
     known = {value for name, value in vars(conventions).items() if name.startswith("GEN_AI_")}
     used = {name for span in spans() for name in span.attributes if name.startswith("gen_ai.")}
-    assert len(used) == 20
+    assert len(used) == 21
     assert used <= known
     operations = {span.attributes.get("gen_ai.operation.name", "chat") for span in spans()}
     assert operations <= {operation.value for operation in conventions.GenAiOperationNameValues}

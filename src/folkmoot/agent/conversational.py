@@ -30,7 +30,7 @@ class Conversational(Member, Runnable[Task, T]):
 
     of: str
     max_depth: int
-    hooks: Sequence[Hooks]
+    hooks: Sequence[Hooks] = ()
     _checked: frozenset[tuple[bool, bool]] = frozenset()
 
     @abstractmethod

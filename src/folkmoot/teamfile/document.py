@@ -224,7 +224,8 @@ def _beside(schema: Schema) -> str:
 
 
 def _example(choices: list[Schema]) -> str:
-    key = next((key for choice in choices for key in choice.get("properties", ())), None)
+    plainest_first = sorted(choices, key=lambda choice: "required" in choice)
+    key = next((key for choice in plainest_first for key in choice.get("properties", ())), None)
     return f" Write keys as in {{{key}: ...}}." if key else ""
 
 
