@@ -17,7 +17,9 @@ class Streaming(ScriptedModel):
     """Writes each reply in pieces. No run gets its first until all have asked, so all of them are live at once."""
 
     def __init__(self):
-        super().__init__(lambda request: answer_to(request.items[0].text.removeprefix("user: ")), price=(1, 2))
+        super().__init__(
+            lambda request: answer_to(request.items[0].text.removeprefix("user: ").partition("\n")[0]), price=(1, 2)
+        )
         self.asked, self.all_begun = 0, asyncio.Event()
 
     async def complete(self, request, on_text=None):

@@ -53,6 +53,8 @@ class A2A(Member, Tool):
         timeout: The seconds that one task may take. It is then asked to cancel.
     """
 
+    of = "remote"
+
     def __init__(
         self,
         url: str,
@@ -100,7 +102,7 @@ class A2A(Member, Tool):
 
         latest = json.dumps({"last_message": clip(turn.messages[-1].text, 200)}, ensure_ascii=False)
         unwinds_on = (BudgetExceeded, InputNeeded, _NothingSent)
-        scope = turn.scope.child()
+        scope = turn.scope.labelled(self.of)
         await count_tool_calls(turn.scope, [scope.step])
         ended = await call_tool(scope, Effect(self.name, self.name, latest, lambda _: perform, unwinds_on=unwinds_on))
         return Speech(Message(self.name, ended.text))

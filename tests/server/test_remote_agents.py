@@ -14,6 +14,7 @@ from a2a.server.tasks import InMemoryTaskStore
 from starlette.applications import Starlette
 
 from folkmoot import A2A, Agent, Budget, BudgetExceeded, Chat, ConfigError, InputNeeded, RunFailed
+from folkmoot.teamfile import load_team
 from folkmoot.testing import ScriptedModel, call
 from tests.server.serving import TOKEN, hosted
 from tests.server.shop import as_
@@ -108,6 +109,25 @@ def test_one_that_is_out_of_reach_is_an_error_result_for_a_model_and_is_tried_ag
             Chat([gone], max_turns=1).run_sync("Go.", **ours)
 
     assert Chat([A2A(f"{shop.open().url}a2a/echo")], max_turns=1).run_sync("Go.", **ours).output == "Heard: Go."
+
+
+def test_a_team_file_names_one_as_a_member_or_a_tool_with_its_key_in_the_environment(shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", TOKEN)
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    key = '{Authorization: {env: SHOP_TOKEN, prefix: "Bearer "}}'
+    remote = f'a2a: {{url: "{shop.open(token=TOKEN).url}a2a/echo", headers: {key}}}'
+    path = tmp_path / "team.yaml"
+    path.write_text(
+        f"model: openai:gpt-6-luna\nmax_turns: 1\nagents:\n  - {{name: shop, {remote}}}\n"
+        f"  - {{name: ann, tools: [{{{remote}}}]}}\n"
+    )
+
+    chat = load_team(str(path)).runnable
+
+    assert (chat.run_sync("Go.").output, chat.members["ann"].tools[0].name) == ("Heard: Go.", "echo")
+    path.write_text(path.read_text().replace(key, "{Authorization: Bearer in-the-file}"))
+    with pytest.raises(ConfigError, match="env"):
+        load_team(str(path))
 
 
 class Greeter(AgentExecutor):

@@ -32,6 +32,8 @@ def begun_by(scope: Scope) -> str | None:
         return "agent"
     if journal.find(RunStarted, first):
         return "chat"
+    if journal.find(ToolStarted, scope.at("remote")):
+        return "remote"
     return "runner" if journal.find(ToolStarted, first) or journal.find(Asked, f"{first}.approval") else None
 
 

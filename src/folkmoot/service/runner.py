@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from folkmoot.errors import ConfigError, ReplayMismatch, StoreError
-from folkmoot.events import CallEnded, CallStarted, Event, RunEnded, Token, ToolEnded, ToolStarted
+from folkmoot.events import CallEnded, CallStarted, Event, Retracted, RunEnded, Token, ToolEnded, ToolStarted
 from folkmoot.journal.writer import Journal
 from folkmoot.result import Result
 from folkmoot.run.job import Job
@@ -81,7 +81,7 @@ class ActiveRun:
             self.drafts[event.step] = Draft(event)
         elif isinstance(event, Token) and event.step in self.drafts:
             self.drafts[event.step].pieces.append(event.text)
-        elif isinstance(event, CallEnded):
+        elif isinstance(event, CallEnded | Retracted):
             self.drafts.pop(event.step, None)
         elif isinstance(event, ToolStarted):
             self._tools.add(event.step)

@@ -130,6 +130,8 @@ class Builder:
             from folkmoot.code.runner import CodeRunner
 
             return CodeRunner(**self._tool_options(place) | {"sandbox": self._sandbox(place["sandbox"])})
+        if "a2a" in place:
+            return self._remote_agent(place)
         if "human" in place:
             if not place.value["human"]:
                 raise place["human"].error('For an agent, leave "human" out.')
@@ -186,6 +188,8 @@ class Builder:
             if "sandbox" in place:
                 options = {key: value for key, value in self._tool_options(place).items() if key != "sandbox"}
                 return self._sandbox(place["sandbox"]).as_tool(**options)
+            if "a2a" in place:
+                return self._remote_agent(place)
             if "mcp" in place:
                 return self._mcp(place["mcp"])
             options = self._tool_options(place) if "python" in place else {"python": place.value}
@@ -218,6 +222,16 @@ class Builder:
             options["env"] = self._settings.table(place["env"])
         with place.blamed():
             return Sandbox(**options)
+
+    def _remote_agent(self, place: Place) -> Member:
+        from folkmoot.a2a import A2A
+
+        remote = place["a2a"]
+        options = dict(remote.value) | {key: value for key, value in place.value.items() if key != "a2a"}
+        options["url"] = self._settings.text(remote["url"])
+        if "headers" in remote:
+            options["headers"] = self._settings.table(remote["headers"])
+        return A2A(**options)
 
     def _mcp(self, place: Place) -> Any:
         from folkmoot.mcp import MCP

@@ -160,6 +160,12 @@ _DEFINITIONS = {
             env=_table("The code's environment.", _ref("setting")),
         ),
     ),
+    "a2a": _keys(
+        "url",
+        url=_ref("setting"),
+        headers=_table("Sent to the URL.", _ref("setting")),
+        timeout=_number("Seconds for each task. 600 by default."),
+    ),
     "tool": _either(
         "Something that the agent can call.",
         _python("A function, agent, chat or toolset"),
@@ -173,6 +179,7 @@ _DEFINITIONS = {
         ),
         _keys("delegate", delegate=_either("A member's name, or an agent or chat.", _text(), _ref("member"))),
         _keys("sandbox", sandbox=_ref("sandbox"), name=_text(), **_TOOL_OPTIONS),
+        _keys("a2a", a2a=_ref("a2a"), name=_text(), description=_text()),
         _keys(
             "mcp",
             mcp=_keys(
@@ -189,10 +196,11 @@ _DEFINITIONS = {
         ),
     ),
     "member": _either(
-        "An agent, a person, a code runner, a nested chat, or something written in Python.",
+        "An agent, a person, a code runner, a remote agent, a nested chat, or something written in Python.",
         _python("A function of the messages, an agent or a chat"),
         _keys("name human", name=_NAME, description=_DESCRIPTION, human=_flag("A person takes these turns.")),
         _keys("name sandbox", name=_NAME, description=_DESCRIPTION, sandbox=_ref("sandbox"), **_TOOL_OPTIONS),
+        _keys("name a2a", name=_NAME, description=_DESCRIPTION, a2a=_ref("a2a")),
         _keys("name agents", name=_NAME, **_CHAT),
         _keys(
             "name",
