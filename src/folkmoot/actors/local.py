@@ -64,7 +64,8 @@ class LocalTransport(Transport):
                     if not stored:
                         return await self.receipts.of(envelope.id)
                     envelope.attempt, envelope.deliveries = stored.attempts, stored.deliveries
-                return await self._handle(instance, envelope, clock)
+                handle = self._handle_in_turn if self.dispatcher.capacity.is_limited else self.dispatcher.handle
+                return await handle(instance, envelope, clock)
         except (TimeoutError, asyncio.CancelledError) as error:
             if envelope.attempt:
                 await self.withdraw(envelope)
@@ -97,7 +98,7 @@ class LocalTransport(Transport):
                     if not stored:
                         return
                     envelope = Envelope.read(stored)
-                await self._handle(instance, envelope)
+                await self._handle_in_turn(instance, envelope)
             except StoreError as error:
                 if isinstance(error, Superseded) and not envelope.kinds:
                     return  # the run has been resumed, and is next in line
@@ -108,10 +109,10 @@ class LocalTransport(Transport):
                         await self.mail.answer([failure])
             self.receipts.written(envelope.id)
 
-    async def _handle(self, instance: Instance, envelope: Envelope, clock: asyncio.Timeout | None = None) -> Receipt:
+    async def _handle_in_turn(
+        self, instance: Instance, envelope: Envelope, clock: asyncio.Timeout | None = None
+    ) -> Receipt:
         capacity = self.dispatcher.capacity
-        if not capacity.is_limited:
-            return await self.dispatcher.handle(instance, envelope, clock)
         await capacity.until_room()
         capacity.add(envelope)
         try:
