@@ -2,7 +2,7 @@
 
 Each fault happens once, in a seeded order. To go on for five minutes, with faults that overlap, and see every stall:
 
-    FOLKMOOT_CHAOS_SECONDS=300 FOLKMOOT_CHAOS_SEED=7 pytest -s tests/cluster/test_chaos.py
+    CHAOS_SECONDS=300 CHAOS_SEED=7 pytest -s tests/cluster/test_chaos.py
 """
 
 import asyncio
@@ -22,8 +22,8 @@ from tests.cluster.served import Counts, Read, Tick
 from tests.support.postgres import Postgres
 from tests.support.temporal import start_temporal
 
-SEED = int(os.environ.get("FOLKMOOT_CHAOS_SEED", "1"))
-SECONDS = float(os.environ.get("FOLKMOOT_CHAOS_SECONDS", "0"))
+SEED = int(os.environ.get("CHAOS_SEED", "1"))
+SECONDS = float(os.environ.get("CHAOS_SECONDS", "0"))
 KEYS = [ActorId("auditor", f"key {number}") for number in range(24)]
 RELAYING = KEYS[:4]
 PATIENCE = 240  # seconds for every key to be answered again
@@ -70,21 +70,26 @@ class Cluster:
     async def add_worker(self, load=None):
         self.workers.append(await self.start_worker(self.temporal.address, self.postgres.url(), name="auditing"))
 
-    async def _victim(self):
-        if len(self.workers) < 2:
-            await self.add_worker()
+    async def suffer(self, fault, load, note):
+        needs_a_survivor = fault in ("kill_worker", "stop_worker", "freeze_worker")
+        if needs_a_survivor and len(self.workers) < 2:
+            await self.suffer("add_worker", load, note)
+        note(fault)
+        await getattr(self, fault)(load)
+
+    def _victim(self):
         return self.workers.pop(self.chance.randrange(len(self.workers)))
 
     async def kill_worker(self, load):
-        (await self._victim()).kill()
+        self._victim().kill()
 
     async def stop_worker(self, load):
-        (victim := await self._victim()).terminate()
+        (victim := self._victim()).terminate()
         assert await asyncio.to_thread(victim.wait) == 0, victim.log.read_text()
 
     async def freeze_worker(self, load):
         """It wakes once the others have gone further, with its handlers halfway through."""
-        (victim := await self._victim()).send_signal(signal.SIGSTOP)
+        (victim := self._victim()).send_signal(signal.SIGSTOP)
         await load.until_every_key_is_answered()
         victim.send_signal(signal.SIGCONT)
         self.workers.append(victim)
@@ -122,13 +127,11 @@ async def break_things(cluster, load, note):
     chance, end = cluster.chance, time.monotonic() + SECONDS
     await load.until_every_key_is_answered()
     for fault in chance.sample(FAULTS, len(FAULTS)):
-        note(fault)
-        await getattr(cluster, fault)(load)
+        await cluster.suffer(fault, load, note)
         await load.until_every_key_is_answered()
     while time.monotonic() < end:
-        for fault in chance.choices(FAULTS[len(cluster.workers) > 3 :], k=chance.randint(1, 3)):
-            note(fault)
-            await getattr(cluster, fault)(load)
+        for fault in chance.choices(FAULTS[1:] if len(cluster.workers) > 3 else FAULTS, k=chance.randint(1, 3)):
+            await cluster.suffer(fault, load, note)
         await load.until_every_key_is_answered()
     load.is_over = True
 
