@@ -11,6 +11,7 @@ from folkmoot import (
     ActorError,
     ActorId,
     Agent,
+    Approve,
     Budget,
     BudgetExceeded,
     Chat,
@@ -303,6 +304,32 @@ async def test_a_handlers_spans_join_the_senders_trace(start, monkeypatch):
     await until(lambda: len(seen) == 2)
 
     assert seen == [span.get_span_context().trace_id] * 2
+
+
+async def test_changes_that_an_actors_tool_refuses_leave_the_question_open(start, tmp_path):
+    refunds = []
+
+    @tool(needs_approval=True)
+    def refund(amount: int) -> None:
+        refunds.append(amount)
+
+    model = ScriptedModel([[call("refund", amount=80), call("refund", amount=90)], "Done."])
+    runtime = await start(clerk=Agent("clerk", model, tools=[refund]))
+    chat = Chat([runtime.member(ActorId("clerk"))], max_turns=1)
+    options = {"store": tmp_path / "sender.db", "run_id": "chat"}
+    with pytest.raises(InputNeeded) as paused:
+        await chat.run("Refund me.", **options)
+    first = paused.value.result.pending[0]
+
+    with pytest.raises(ConfigError, match="still open") as refused:
+        await chat.resume(answers={first.id: Approve(amount="some")}, **options)
+    assert refused.value.result.stop.reason == "waiting"
+    with pytest.raises(InputNeeded) as paused:
+        await chat.resume(answers={first.id: Approve(amount=8)}, **options)
+    (second,) = paused.value.result.pending
+    result = await chat.resume(answers={second.id: Approve(amount=9)}, **options)
+
+    assert (result.output, refunds) == ("Done.", [8, 9])
 
 
 async def test_answers_given_one_by_one_all_count_and_whoever_waits_is_not_disturbed(start, monkeypatch):

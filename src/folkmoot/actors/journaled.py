@@ -17,10 +17,12 @@ from folkmoot.actors.errors import ActorError
 from folkmoot.actors.transport import Transport
 from folkmoot.budget import COUNTED, Account, Budget, Budgets, as_list, keyed, own_limits
 from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, InputNeeded
-from folkmoot.events import Caught, Recorded, RunStarted
+from folkmoot.events import Answered, Caught, Recorded, RunStarted
 from folkmoot.gates.allowance import keys_at, lend
 from folkmoot.gates.question import ask
 from folkmoot.journal.log import Log
+from folkmoot.result import Question
+from folkmoot.run.answers import changes_in
 from folkmoot.run.scope import Scope, current
 from folkmoot.usage import Usage
 from folkmoot.values import fingerprint
@@ -172,20 +174,34 @@ async def _send_away(scope: Scope, transport: Transport, envelope: Envelope, tim
         receipt = await transport.send(envelope, timeout)
         return receipt.usage if receipt.delivered else before
 
+    edited: list[Question] = []
     while True:
         before = scope.journal.usage(scope.step)
         await _lend(scope, work, most)
+        if edited and isinstance(receipt.error, ConfigError):
+            raise scope.run.refuse(receipt.error)
+        for question in edited:
+            await ask(scope, question)  # which records its answer
         if not isinstance(error := receipt.error, InputNeeded):
             break
         await attach_result(error, transport, envelope.id)
         if not (pending := error.result.pending):
             break
-        envelope.answers = {
-            one.id: await ask(scope, replace(one, id=scope.at(f"ask{fingerprint(one.id)}"))) for one in pending
-        }
+        ours = {one.id: replace(one, id=scope.at(f"ask{fingerprint(one.id)}")) for one in pending}
+        # Only the actor can check changed arguments, so those go ahead, and are recorded once it has taken them.
+        edits = {id: edit for id, question in ours.items() if (edit := _unrecorded_edit(scope, question))}
+        edited = [ours[id] for id in edits]
+        envelope.answers = edits or {id: await ask(scope, question) for id, question in ours.items()}
     if isinstance(error, BudgetExceeded):
         receipt.error = _as_ours(error, scope, most, envelope.budget[0])
     return receipt
+
+
+def _unrecorded_edit(scope: Scope, question: Question) -> str | None:
+    """The answer that came with this attempt, if it changes a call's arguments."""
+    answer = scope.run.answers.peek(question.id)
+    is_edit = question.kind == "approval" and answer and changes_in(answer)
+    return answer if is_edit and not scope.journal.find(Answered, question.id) else None
 
 
 def _as_ours(error: BudgetExceeded, scope: Scope, most: Budget, allowance: Budget) -> BudgetExceeded:
