@@ -245,3 +245,12 @@ def test_a_named_memory_lasts_across_runs(run, scripted_server):
     run(team)
     run(team)
     assert "- No beef.\n- Likes tea." in server.requests[-1]["messages"][0]["content"]
+
+
+def test_a_model_can_name_an_sdk_client_from_python(run, write, scripted_server):
+    server = scripted_server(["Hello."])
+    write("sdk.py", "from openai import AsyncOpenAI\nclient = AsyncOpenAI(default_headers={'X-Team': 'desk'})\n")
+
+    result = run('agents: [{name: a, model: {name: "openai-chat:gpt-6-luna", client: sdk.py:client}}]')
+
+    assert (result["output"], server.headers[0]["X-Team"]) == ("Hello.", "desk")

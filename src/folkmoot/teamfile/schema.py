@@ -142,6 +142,7 @@ _DEFINITIONS = {
             extra_headers=_table("Added to each request.", _ref("setting")),
             profile=_either("How a compatible server differs.", _text(), _table("", {})),
             family=_either("The known model that this name stands for, or its facts.", _text(), _table("", {})),
+            client=_python("An SDK client of your own"),
             timeout=_number("Seconds to wait for the next piece of a reply."),
             retries=_count("Attempts after the first.", least=0),
             concurrency=_count("The most calls at once."),

@@ -18,6 +18,7 @@ from folkmoot.models import Model
 from folkmoot.models.adapter import NotSet
 from folkmoot.teamfile.document import Place
 from folkmoot.teamfile.parsing import MAX_NESTING
+from folkmoot.teamfile.python import load_object
 from folkmoot.usage import Price
 
 _SECRET_NAME = re.compile(r"(?i)(authorization|auth|key|token|secret|cookie|password|credentials?)$")
@@ -25,7 +26,7 @@ _SECRET_INSIDE = re.compile(r"(?i)://[^/@\s:]*:[^/@\s]+@|[?&-](api[-_]?key|key|\
 
 # What a model keeps when --model replaces it. An address and its key stay only with their own provider.
 _ANY_MODEL = ("max_output_tokens", "temperature", "timeout", "retries", "concurrency")
-_SAME_PROVIDER = (*_ANY_MODEL, "base_url", "api_key", "extra_headers", "profile")
+_SAME_PROVIDER = (*_ANY_MODEL, "base_url", "api_key", "extra_headers", "profile", "client")
 
 _UNSET = "http://unset.invalid"  # passes for a URL or a key while the rest of the file is checked
 _MOST_FALLBACKS = 50
@@ -111,6 +112,8 @@ class Settings:
                 return f"local:{file}" if place.file != "--model" and file.is_file() else place.value
             case "base_url" | "api_key":
                 return self.text(place)
+            case "client":
+                return load_object(place.value, self.folder)
             case "extra_headers":
                 return self.table(place)
             case "price":
