@@ -72,6 +72,12 @@ def test_however_a_stream_is_split_it_is_passed_on_whole_and_its_end_waits(api):
         assert lines[-1].encode() not in b"".join(given)
 
 
+def test_a_lone_surrogate_is_sent_on_as_it_came():
+    request = request_to(PATHS["chat"], model="m", messages=[{"role": "user", "content": "é\ud83d"}])
+    sent = request.encode(request.edited(request.model, 9, add_usage=False))
+    assert json.loads(sent) == {**request.body, "max_tokens": 9}
+
+
 def test_labels_key_order_and_a_moved_cache_breakpoint_are_no_change():
     cached = [{"role": "user", "content": [{"type": "text", "text": "Hi.", "cache_control": {"type": "ephemeral"}}]}]
     bare = [{"role": "user", "content": [{"type": "text", "text": "Hi."}]}]

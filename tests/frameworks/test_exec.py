@@ -145,6 +145,56 @@ def test_a_program_that_retries_for_ever_is_ended(plain, provider):
     assert made.result.stop.reason == "budget"
 
 
+def test_a_program_that_gives_up_on_its_own_calls_is_not_taken_for_one_that_has_stopped(plain, provider):
+    provider.stalls = True
+    made = plain("""
+        import contextlib, folkmoot.compat.command
+        folkmoot.compat.command.GRACE_SECONDS = 0
+        for text in "abc":
+            with contextlib.suppress(TimeoutError), stream(text) as chunks:
+                next(chunks)
+                raise TimeoutError
+        print(bool(ask("Still here?")))
+    """)
+
+    assert made.exec()[:2] == (0, "True\n")
+
+
+def test_a_time_limit_ends_a_call_that_hangs(plain, provider):
+    provider.hang_on = 1
+    done = plain('ask("Hi.")').exec("--max-seconds", 1)
+    assert (done.status, "a larger --max-seconds" in done.stderr) == (3, True)
+
+
+def test_runs_share_a_keyed_budget_and_are_billed_by_label(plain, provider):
+    made, flags = plain('ask("One."), ask("Two.")'), ["--max-requests", 3, "--budget-key", "ann", "--label", "who=ann"]
+
+    statuses = [made.exec(*flags, "--per", "month", "--run-id", name).status for name in "ab"]
+
+    assert (statuses, len(provider.asked)) == ([0, 3], 3)
+    assert folkmoot.spend(store=made.store, by=["who"])["ann",].tokens == provider.tokens
+
+
+def test_a_real_model_keeps_to_our_cap_on_three_apis_and_is_replayed(plain, llama_server):
+    made = plain(f"""
+        from anthropic import Anthropic
+
+        client, task = OpenAI(base_url="{llama_server}"), "Count from 1 to 500: 1, 2, 3, 4,"
+        claude = Anthropic(base_url="{llama_server.removesuffix("/v1")}")
+        print([chunk.choices[0].delta.content for chunk in stream(task, model="smol", max_tokens=8)])
+        print(client.responses.create(model="smol", input=task, max_output_tokens=16).output_text)
+        print(claude.messages.create(**request(task, model="smol", max_tokens=8)).content)
+        ask(task, model="smol", extra_body={{"ignore_eos": True}})
+    """)
+
+    first = made.exec("--max-tokens", 500)
+    usage, again = made.result.usage, made.exec()
+
+    assert (first.status, len(first.stdout.splitlines()) >= 3, again.stdout) == (3, True, first.stdout), first.stderr
+    assert (usage.requests, usage.estimated) == (4, False)
+    assert made.result.usage.tokens <= 500
+
+
 def test_each_of_an_sdks_retries_is_counted_and_only_the_answer_is_replayed(plain, provider):
     busy = Failure(429, f"Slow down, {KEY}.", headers={"retry-after-ms": "1"})
     replies = [busy, busy, "At last."]

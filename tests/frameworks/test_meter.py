@@ -80,6 +80,23 @@ def test_a_tools_calls_count_and_a_call_outside_any_run_is_left_alone(metered, p
     assert [bool(asked.cap) for asked in provider.asked] == [True, True, True, False]
 
 
+def test_their_calls_are_spans_of_our_trace(metered, provider):
+    done = metered("""
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+        from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+        tracer, spans = TracerProvider(), InMemorySpanExporter()
+        tracer.add_span_processor(SimpleSpanProcessor(spans))
+        folkmoot.instrument(tracer_provider=tracer)
+        step(lambda: theirs.invoke("Hi.").text).run_sync()
+        call, run = spans.get_finished_spans()
+        print(call.name, call.parent.span_id == run.context.span_id, call.attributes["gen_ai.usage.output_tokens"] > 0)
+    """).alone()
+
+    assert done.stdout == "chat gpt-6-luna True True\n", done.stderr
+
+
 def test_a_sync_call_in_an_async_function_is_refused_instead_of_hanging(metered, provider):
     done = metered("""
         @step

@@ -8,7 +8,7 @@ record (`matching`), or goes through the gate (`bounds`, `relay`) while the prog
 from __future__ import annotations
 
 import threading
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from types import ModuleType
 
@@ -24,7 +24,7 @@ _HOOKS = {
     "autogen_agentchat.agents": "autogen:journal_input",
 }
 
-_first_call = threading.Lock()
+_lock = threading.Lock()
 _hooked: set[tuple[ModuleType, str]] = set()
 
 
@@ -34,11 +34,16 @@ def meter() -> None:
     It covers calls through the OpenAI, Anthropic, Google, Ollama and Azure AI Inference SDKs, made by a function
     member, tool or step. Calls outside any run pass untouched. It holds for the whole process, and is safe to repeat.
     """
+    with _lock:
+        _register_hooks()
+
+
+@cache
+def _register_hooks() -> None:
     from wrapt import register_post_import_hook
 
-    if _first_call.acquire(blocking=False):
-        for name, hook in _HOOKS.items():
-            register_post_import_hook(partial(_install, hook), name)
+    for name, hook in _HOOKS.items():
+        register_post_import_hook(partial(_install, hook), name)
 
 
 def _install(hook: str, module: ModuleType) -> None:

@@ -93,4 +93,4 @@ def _is_reference(item: Any) -> bool:
 
 
 def _size(value: Any) -> int:
-    return len(to_json(value).encode(errors="surrogatepass"))
+    return len(to_json(value))

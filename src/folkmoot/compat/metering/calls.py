@@ -19,17 +19,18 @@ from folkmoot.compat.metering.recording import Recording
 from folkmoot.compat.metering.relay import RelayedCall
 from folkmoot.compat.metering.response import Head
 from folkmoot.compat.metering.transcript import Transcript
-from folkmoot.errors import ConfigError, FolkmootError, ModelError, ReplayMismatch, RunFailed, quoted
+from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, ModelError, ReplayMismatch, RunFailed, quoted
 from folkmoot.events import CallEnded, Notice, RunStarted, ToolStarted, TurnStarted
 from folkmoot.gates.call import is_gated
 from folkmoot.loops import running_loop
 from folkmoot.models import Model
 from folkmoot.run.scope import Scope
-from folkmoot.usage import Tokens
+from folkmoot.usage import Price, Tokens
 
 _CONTEXT = 60  # characters shown on each side of a difference
 _MOST_SHOWN = 300
 _RIVALS_COMPARED = 20
+_ENDED = "The run has ended, so it makes no more calls."
 
 
 @dataclass(slots=True)
@@ -40,7 +41,7 @@ class Settings:
         may_rerun_tools: Whether a replayed reply may ask for a tool whose calls aren't journaled.
         journaled_tools: The names of those whose calls are.
         name_agent: Gives the name of the agent that is calling, where its framework says.
-        on_refusal: Hears of each call that is refused.
+        on_refusal: Hears of each call that is refused because the run has stopped.
         on_stray: Hears of each paid call that is made outside any run.
     """
 
@@ -85,20 +86,27 @@ def submit(scope: Scope, exchange: Exchange) -> None:
 
 
 async def _handle(scope: Scope, exchange: Exchange, agent: str | None, after: str) -> None:
+    while program.is_launched() and scope.is_closed:  # a task that a tool started is still part of the program
+        if not scope.parent:
+            raise RunFailed(_ENDED)
+        scope = scope.parent
     scope.raise_if_over(exchange.request.name)
     await _Handling(scope, exchange, agent or _agent_at(scope) or exchange.request.name).handle(after)
 
 
 def _report_failure(exchange: Exchange, step: Future[None]) -> None:
-    error = RunFailed("The run has ended.") if step.cancelled() else step.exception()
-    if isinstance(error, FolkmootError):
+    if step.cancelled():  # by the end of the run, or by the program itself
+        exchange.refuse(RunFailed(_ENDED))
+    elif isinstance(error := step.exception(), FolkmootError):
         _refuse(exchange, error)
     elif isinstance(error, Exception):
         exchange.deliver(error)
 
 
 def _refuse(exchange: Exchange, error: FolkmootError) -> None:
-    settings.on_refusal()
+    is_an_inner_budget = isinstance(error, BudgetExceeded) and error.step
+    if not is_an_inner_budget:
+        settings.on_refusal()
     exchange.refuse(error)
 
 
@@ -126,7 +134,9 @@ class _Handling:
         self.earlier = self.history.carried_on_by(self.text)
         self.follows = self.earlier.step if self.earlier else ""
         self.transcript: Transcript | None = None
-        if program.is_launched() and not scope.step and not isinstance(self.request.api, Embeddings | Unknown):
+        picks_a_speaker = agent.endswith("GroupChatManager")  # as AgentChat names a team's selector
+        is_talk = not (picks_a_speaker or isinstance(self.request.api, Embeddings | Unknown))
+        if is_talk and program.is_launched() and not scope.step:
             self.transcript = self.run.shared(Transcript, lambda: Transcript(scope, settings.journaled_tools))
 
     async def handle(self, after: str) -> None:
@@ -228,7 +238,7 @@ class _Handling:
             what = f'A call to "{name}"' if is_unknown else f"A request to {name} has {bound.unbounded[0]}, and so it"
             problem = f"{what} has no bound on its cost. Leave that out, or start a run that limits only requests."
             raise self.run.refuse(ConfigError(problem))
-        if "usd" in limits and model.price_at(0) is None:
+        if "usd" in limits and not self.run.shared((Price, model), lambda: model.price_at(0)):
             problem = f'A dollar limit needs a price, and none is known for "{name}" as it is called here.'
             raise self.run.refuse(ConfigError(f"{problem} Start a run that limits tokens instead."))
         return model, 0 if is_unknown else bound.tokens

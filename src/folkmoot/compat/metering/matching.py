@@ -96,6 +96,8 @@ class Matcher:
 
     async def displaced_by(self, follows: str) -> list[Place]:
         """The recorded requests that a new one, which carries on the step `follows`, takes the place of."""
+        if not self._expected:
+            return []
         await self._wait_while(lambda: bool(self._rivals(follows)))
         return self._rivals(follows)
 

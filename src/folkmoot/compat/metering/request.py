@@ -10,13 +10,13 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+import pydantic_core
+
 from folkmoot.compat.metering.apis import Api, Messages, Unknown, find_api
 from folkmoot.models import Model
 from folkmoot.models.formats import Json
 from folkmoot.models.settings import secrets_in
 from folkmoot.usage import Price
-
-to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 # These label a request without changing what it asks, and frameworks fill them with random ids.
 _LABELS = ("metadata", "labels", "user", "safety_identifier", "prompt_cache_key")
@@ -44,7 +44,7 @@ class ModelRequest:
         self._base_url = base_url
         self.messages = api.messages(body)
         self.settings = {key: body[key] for key in sorted(body) if key != api.history and key not in _LABELS}
-        self.text = f"{name} {to_json(self.settings)}\n{to_json(self.messages)[:-1]}"
+        self.text = f"{name} {to_json(self.settings).decode()}\n{to_json(self.messages)[:-1].decode()}"
         if isinstance(api, Messages):
             self.text = _CACHE_BREAKPOINT.sub("", self.text)
         self.fingerprint = hashlib.sha256(self.text.encode(errors="surrogatepass")).hexdigest()[:16]
@@ -73,7 +73,15 @@ class ModelRequest:
 
     def encode(self, body: Json) -> bytes:
         """The bytes of an `edited` body. One that we left alone goes exactly as it was written."""
-        return self.content if body is self.body else to_json(body).encode(errors="backslashreplace")
+        return self.content if body is self.body else to_json(body)
+
+
+def to_json(value: Any) -> bytes:
+    """Compact JSON. Every call writes its whole history, and the standard library takes several times as long."""
+    try:
+        return pydantic_core.to_json(value)
+    except pydantic_core.PydanticSerializationError:  # a lone surrogate, which only an escape can carry
+        return json.dumps(value, separators=(",", ":")).encode()
 
 
 def may_be_paid(method: str, path: str) -> bool:
@@ -116,7 +124,7 @@ def texts_in(value: Any) -> Iterator[str]:
             yield from texts_in(part)
     elif isinstance(value, dict):
         if "functionResponse" in value:
-            yield to_json(value["functionResponse"].get("response"))
+            yield to_json(value["functionResponse"].get("response")).decode()
         for field in ("content", "parts", "text", "output"):
             yield from texts_in(value.get(field))
 
@@ -129,7 +137,7 @@ class _Unpriced(Model):
 
 
 @lru_cache(maxsize=256)
-def _model(name: str, base_url: str, priced: str, is_priced: bool) -> Model:
+def _model(name: str, base_url: str, priced: bytes, is_priced: bool) -> Model:
     # It never sends anything, and the key only keeps it from looking for a real one.
     kind = Model if is_priced else _Unpriced
     return kind(

@@ -40,10 +40,12 @@ def install(httpx: Any) -> None:
     def with_content(request: Any, content: bytes) -> Any:
         if content is request.content:
             return request
-        headers = request.headers.copy()
-        headers.pop("transfer-encoding", None)
-        headers["content-length"] = str(len(content))
-        return httpx.Request("POST", request.url, headers=headers, content=content, extensions=request.extensions)
+        body = httpx.ByteStream(content)  # given as `content`, it would have every header worked out again
+        edited = httpx.Request("POST", request.url, headers=request.headers, stream=body, extensions=request.extensions)
+        edited.headers["content-length"] = str(len(edited.read()))
+        if "transfer-encoding" in edited.headers:
+            del edited.headers["transfer-encoding"]
+        return edited
 
     def response_to(request: Any, head: Head, body: Body | AsyncBody) -> Any:
         response = httpx.Response(head.status, headers=head.headers, stream=body, request=request)
