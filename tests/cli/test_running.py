@@ -191,10 +191,11 @@ def test_an_answer_with_a_wrong_or_used_id_goes_to_no_other_question(cli, result
     assert texts(result_of(*answer, code=3)) == once
 
 
-def test_a_tool_that_exits_does_not_pass_for_a_run_that_ended(cli, write, scripted_server):
-    scripted_server([Call("pay")])
+def test_a_tool_that_exits_fails_only_its_own_call(cli, write, scripted_server):
+    server = scripted_server([Call("pay"), "It failed."])
     write("tools.py", "def pay() -> str:\n    raise SystemExit(0)")
-    assert "sys.exit(0)" in cli("run", write("team.yaml", PAYER), code=1).stderr
+    assert "It failed." in cli("run", write("team.yaml", PAYER)).stdout
+    assert "sys.exit(0)" in server.requests[1]["messages"][-1]["content"]
 
 
 def test_several_questions_are_answered_by_id(cli, result_of, write, scripted_server):

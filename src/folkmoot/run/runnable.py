@@ -176,6 +176,6 @@ def stream(job: Job, options: Mapping[str, Any]) -> AsyncGenerator[Event, None]:
             yield Finished("", task.result())
         finally:
             task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
+            await loops.to_its_end(asyncio.gather(task, return_exceptions=True))
 
     return events()

@@ -208,7 +208,10 @@ class Scope:
     async def _run(self, body: Callable[[Scope], Awaitable[T]]) -> T:
         self._raise_as_recorded()
         try:
-            value = await body(self)
+            try:
+                value = await body(self)
+            except SystemExit as leaving:  # from code that is called in place, such as a validator
+                raise loops.Exited.of(leaving) from leaving
         except Exception:
             self._closed = True
             if self._running:  # calls in flight are paid for, so let them finish
@@ -301,7 +304,7 @@ class Scope:
         """Call a user's function as this scope's owner. A sync one runs in a thread, so it can't block the loop."""
         with strays.watching(self._note_stray) if self.accounts else nullcontext():
             if inspect.iscoroutinefunction(function):
-                return await function(*args, **kwargs)
+                return await self._await_as_owner(partial(function, *args, **kwargs))
             return await self._call_in_thread(partial(function, *args, **kwargs))
 
     def _note_stray(self, text: str) -> None:
@@ -314,7 +317,7 @@ class Scope:
         def in_thread() -> Any:
             self._owner = threading.current_thread()
             try:
-                return function()
+                return loops.contained(function)
             finally:
                 self._owner = task
 
@@ -324,7 +327,22 @@ class Scope:
         except asyncio.CancelledError:
             threads.leave(key, thread)
             raise
-        return await value if inspect.isawaitable(value) else value
+        return await self._await_as_owner(lambda: value) if inspect.isawaitable(value) else value
+
+    async def _await_as_owner(self, work: Callable[[], Awaitable[T]]) -> T:
+        owner = self._owner
+
+        def start() -> Awaitable[T]:
+            self._owner = asyncio.current_task()
+            return work()
+
+        def close() -> None:
+            self._closed = True  # code that swallows the cancel can start nothing more
+
+        try:
+            return await loops.await_contained(start, close)
+        finally:
+            self._owner = owner
 
     async def has_left_outcome(self) -> bool:
         """Wait for any sync call that an earlier attempt left running here. If true, `call` gives its outcome."""

@@ -1,0 +1,192 @@
+"""The user's code fails only its own call and can't swallow a cancel, and a cancelled run can resume at once."""
+
+import argparse
+import asyncio
+import concurrent.futures
+import sys
+import threading
+from contextlib import suppress
+from itertools import count
+
+import anyio
+import pytest
+
+import folkmoot
+from folkmoot import Agent, Budget, BudgetExceeded, Chat, Hooks, RunFailed, step, stop, tool
+from folkmoot.testing import ScriptedModel, call
+from tests.support.postgres import postgres, postgres_url  # noqa: F401
+
+
+def parse(*ignored) -> str:
+    argparse.ArgumentParser().parse_args(["--no-such-flag"])
+
+
+async def parse_later(*ignored) -> str:
+    parse()
+
+
+def meet_a_cancel(*ignored) -> str:
+    future = concurrent.futures.Future()
+    future.cancel()
+    future.result()
+
+
+async def meet_a_cancel_later(*ignored) -> str:
+    future = asyncio.get_running_loop().create_future()
+    future.cancel()
+    await future
+
+
+FAULTS = {parse: "sys.exit(2)", parse_later: "sys.exit(2)", meet_a_cancel: "cancel", meet_a_cancel_later: "cancel"}
+
+
+def as_tool(fault):
+    async def later() -> str:
+        return await fault()
+
+    def now() -> str:
+        return fault()
+
+    return tool(later if asyncio.iscoroutinefunction(fault) else now, name="faulty")
+
+
+def talker(*replies, **settings):
+    return Agent("talker", ScriptedModel(list(replies or ["Hello."] * 3)), **settings)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+async def test_a_tool_that_exits_or_meets_a_cancel_of_its_own_gives_an_error_result(fault):
+    agent = talker([call("faulty"), call("faulty")], "I saw it fail.", tools=[as_tool(fault)])
+
+    results = [event async for event in agent.stream("Go.") if event.kind in ("result", "finished")]
+
+    assert [(event.outcome, FAULTS[fault] in event.text) for event in results[:2]] == [("error", True)] * 2
+    assert results[2].result.output == "I saw it fail."
+
+
+def guard(fault):
+    return type("Guard", (Hooks,), {"on_reply": fault})()
+
+
+def gated_tool(fault):
+    return tool(lambda: "Paid.", name="pay", needs_approval=fault)
+
+
+PLACES = {
+    "member": lambda fault: Chat([fault], max_turns=1),
+    "speaker": lambda fault: Chat([talker(), Agent("other", ScriptedModel([]))], speaker=fault, max_turns=2),
+    "condition": lambda fault: Chat([talker()], until=stop.when(fault), max_turns=2),
+    "instructions": lambda fault: talker(instructions=fault),
+    "hook": lambda fault: talker(hooks=[guard(fault)]),
+    "approval": lambda fault: talker([call("pay"), call("pay")], tools=[gated_tool(fault)]),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("fault", FAULTS)
+async def test_anywhere_else_it_fails_the_run_and_nothing_more(place, fault):
+    with pytest.raises(RunFailed) as failure:
+        await PLACES[place](fault).run("Go.")
+
+    assert FAULTS[fault] in f"{failure.value} {failure.value.__cause__}"
+    assert failure.value.result.stop.reason == "failed"
+
+
+async def test_an_exit_in_a_validator_fails_the_run():
+    from pydantic import BaseModel, field_validator
+
+    class Plan(BaseModel):
+        town: str
+        check = field_validator("town")(lambda town: parse())
+
+    with pytest.raises(RunFailed, match=r"sys\.exit\(2\)"):
+        await talker({"town": "Bergen"}, output=Plan).run("Go.")
+
+
+def test_a_step_that_sync_code_calls_directly_can_still_exit():
+    with pytest.raises(SystemExit) as leaving:
+        step(lambda: sys.exit(7))()
+    assert leaving.value.code == 7
+
+
+@pytest.mark.parametrize("then", ["returns", "asks", "waits again"])
+async def test_no_call_follows_a_cancel_that_a_tool_swallows(then, monkeypatch):
+    monkeypatch.setattr("folkmoot.loops.CLEAN_UP_SECONDS", 0.01)
+    began, helper = asyncio.Event(), talker()
+
+    async def stubborn() -> str:
+        began.set()
+        with suppress(BaseException):
+            await asyncio.Event().wait()
+        if then == "asks":
+            await helper.run("Help.")
+        elif then == "waits again":
+            await asyncio.Event().wait()
+        return "Never mind."
+
+    agent = talker(call("stubborn"), "Carrying on.", tools=[stubborn])
+    running = asyncio.create_task(agent.run("Go."))
+    await began.wait()
+    running.cancel()
+
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert (len(agent.model.requests), helper.model.requests) == (1, [])
+
+
+def test_a_time_limit_does_not_wait_for_a_tools_thread():
+    released = threading.Event()
+
+    async def stuck() -> str:
+        await asyncio.to_thread(released.wait)
+
+    try:
+        with pytest.raises(BudgetExceeded, match="seconds"):
+            talker(call("stuck"), tools=[stuck]).run_sync("Go.", budget=Budget(seconds=0.3))
+    finally:
+        released.set()
+
+
+@pytest.mark.parametrize("way", ["run", "stream"])
+async def test_whenever_anyio_cancels_a_run_it_can_resume_at_once(postgres_url, way):  # noqa: F811
+    """FastAPI does that when a client hangs up. Each round cancels at a later call to the store."""
+    from folkmoot.store import open_store
+
+    async with open_store(postgres_url) as store:
+        calls_left = 0
+
+        def counted(method):
+            async def wrapper(*args, **kwargs):
+                nonlocal calls_left
+                calls_left -= 1
+                if calls_left == 0:
+                    asyncio.get_running_loop().call_soon(cancel.cancel)
+                return await method(*args, **kwargs)
+
+            return wrapper
+
+        for name in ("create", "find", "claim", "read", "append", "update"):
+            setattr(store, name, counted(getattr(store, name)))
+
+        for moment in count(1):
+            options = {"store": store, "run_id": f"{way}{moment}"}
+            chat = Chat([Agent("a", ScriptedModel(["Hello."] * 9))], max_turns=2)
+            was_cancelled = False
+            for _ in ("new", "resumed"):
+                calls_left = moment
+                with anyio.CancelScope() as cancel:
+                    if way == "run":
+                        await chat.run("Go.", **options)
+                    else:
+                        [event async for event in chat.stream("Go.", **options)]
+                was_cancelled |= calls_left <= 0
+                calls_left = 0
+                stored = await store.find(options["run_id"])
+                assert not stored or (stored.expires, stored.status == "running") == (0, False)
+
+            assert (await chat.run("Go.", **options)).output == "Hello."
+            if not was_cancelled:
+                break
+
+    assert moment > 4
+    assert folkmoot.load(options["run_id"], store=postgres_url).usage.requests == 2
