@@ -45,7 +45,9 @@ def test_a_file_has_a_key_for_every_argument_of_the_library():
     assert arguments(Sandbox) == set(keys("sandbox", -1))
     assert arguments(MCP) == set(keys("tool", -1)["mcp"]["properties"])
     assert arguments(Memory) == set(TEAM["properties"]["memory"]["anyOf"][-1]["properties"])
-    assert {field.name for field in fields(Budget)} == set(TEAM["properties"]["budget"]["properties"])
+    assert {field.name for field in fields(Budget)} == {
+        key for choice in TEAM["properties"]["budget"]["anyOf"][0]["anyOf"] for key in choice["properties"]
+    }
     assert sorted(POLICIES) == sorted(speakers.__all__)
 
 
