@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import closing, suppress
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -401,3 +402,22 @@ def test_instructions_that_are_no_text_are_refused():
         agent("a", instructions=lambda: "Hi.")
     with pytest.raises(folkmoot.RunFailed, match="must return text"):
         Agent("a", ScriptedModel([]), instructions=lambda context: None).run_sync("Go.")
+
+
+async def test_deleting_a_run_takes_what_it_said_out_of_an_agent_actor_s_conversation(talk):
+    clerk, store = Agent("clerk", ScriptedModel(lambda request: "Noted.")), talk["store"]
+    async with folkmoot.Runtime(store=store) as runtime:
+        await runtime.register("clerk", clerk)
+
+        @step
+        async def tell(text: str) -> None:
+            await runtime.send(text, folkmoot.ActorId("clerk"))
+
+        for customer, text in [("7", "SECRET one"), ("8", "Public"), ("7", "SECRET two")]:
+            await tell.run(text, store=store, labels={"customer": customer})
+        assert await asyncio.to_thread(folkmoot.delete, store=store, labels={"customer": "7"}) == 2
+        await tell.run("Next", store=store)
+
+    assert [text for _, text in seen(clerk)] == ["Public", "Noted.", "Next"]
+    if isinstance(store, Path):
+        assert b"SECRET" not in b"".join(path.read_bytes() for path in store.parent.glob("runs.db*"))

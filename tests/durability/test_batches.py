@@ -206,3 +206,17 @@ def test_500_items_killed_then_given_a_better_prompt_and_50_more_are_each_paid_f
     assert [row["output"] for row in rows("out.csv")] == [task.upper() for task in tasks]
     assert (max(paid.values()), 1 <= paid.total() - 550 <= 8) == (2, True)
     assert server.requests[-1]["messages"][0]["content"] == "Sort with care."
+
+
+def test_under_an_input_hook_no_key_is_a_digest_of_its_task(scripted_server):
+    scripted_server()
+    Path("guard.py").write_text(
+        "import folkmoot\nclass Guard(folkmoot.Hooks):\n  on_input = lambda self, text, _: text[:4]\n"
+    )
+    Path("team.yaml").write_text(TEAM.format("Sort.") + "hooks: guard.py:Guard\n")
+    Path("tasks.txt").write_text("Card 4111\nCard 5500\n")
+
+    for _ in range(2):
+        batch("tasks.txt", "--out", "out.csv")
+
+    assert [(row["key"], row["requests"]) for row in rows("out.csv")] == [("1", "1"), ("2", "1")]

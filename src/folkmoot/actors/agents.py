@@ -57,6 +57,7 @@ class History:
     messages: list[Message] = field(default_factory=list)
     stored: int = 0
     latest: list[str] = field(default_factory=list)
+    heard_in: str = ""  # the run that added the latest, with which `delete` removes it
 
 
 class AgentActor(ActorBase[History]):
@@ -86,6 +87,7 @@ class AgentActor(ActorBase[History]):
         result = await launch(job, Options())
         job.added.messages = result.messages[len(past.messages) :]
         self.state.latest.append(job.added.dump())
+        self.state.heard_in = result.run_id
         return result.output
 
     async def _past(self) -> Past:
@@ -97,7 +99,7 @@ class AgentActor(ActorBase[History]):
             return Past.load(state.latest)
         conversation = StoredConversation(self._store, str(self.id), of_actor=True)
         for part in state.latest:
-            await conversation.add(StoredPart(state.stored, "", part))
+            await conversation.add(StoredPart(state.stored, state.heard_in, part))
             state.stored += 1
         state.latest = []
         return Past.load(part.data or "" for part in await conversation.parts() if part.place < state.stored)

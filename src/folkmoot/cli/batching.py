@@ -22,7 +22,8 @@ from folkmoot.errors import BudgetExceeded, ConfigError
 from folkmoot.otel import traced_from_environment
 from folkmoot.result import UNFINISHED
 from folkmoot.run.batches import Batch
-from folkmoot.teamfile import load_team
+from folkmoot.run.hooks import has
+from folkmoot.teamfile import Team, load_team
 from folkmoot.teamfile.tasks import Task, read_keyed_tasks
 from folkmoot.usage import Usage
 
@@ -46,7 +47,7 @@ def batch(
     with redirect_stdout(sys.stderr):  # for whatever the team's Python files print
         loaded = load_team(team, model)
     loaded.require_ready()
-    tasks = read_keyed_tasks(tasks_file)
+    tasks = read_keyed_tasks(tasks_file, by_place=_has_input_hooks(loaded))
     if os.path.exists(out) and os.path.samefile(out, tasks_file):
         raise ConfigError(f"The results would replace the tasks in {tasks_file}. Give --out another name.")
     work = Batch(
@@ -64,6 +65,11 @@ def batch(
     finally:
         output.write(tasks)
     sys.exit(code)
+
+
+def _has_input_hooks(team: Team) -> bool:
+    """If so, not even a digest of a task may be stored, and so none may be its key."""
+    return any(has(hooks, "on_input") for hooks in getattr(team.runnable, "hooks", ()))
 
 
 class _Tally:

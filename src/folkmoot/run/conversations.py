@@ -171,12 +171,11 @@ async def prune_conversation(store: Store, conversation_id: str, is_idle: Callab
     return [] if done is None else [run.id for run in runs]
 
 
-def forget_parts(store: Store, conversation_id: str, run_ids: Collection[str]) -> Script[list[str]]:
+def forget_parts(stored: StoredConversation, run_ids: Collection[str]) -> Script[list[str]]:
     """Take these runs out of a conversation, and return the ids of those that followed them and remain.
 
     Their parts lose their cut views, which could quote what is gone, and which the next run makes afresh.
     """
-    stored = StoredConversation(store, conversation_id)
     parts = [StoredPart(*row) for row in (yield stored.reading())]
     gone = [part.place for part in parts if part.run_id in run_ids]
     later = [part for part in parts if gone and part.place > gone[0] and part.run_id not in run_ids]

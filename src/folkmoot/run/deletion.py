@@ -7,6 +7,7 @@ from typing import Any
 
 from folkmoot.errors import ConfigError, RunLocked
 from folkmoot.run import lease
+from folkmoot.run.actor_conversations import forget_in_actors
 from folkmoot.run.conversations import forget_parts
 from folkmoot.run.labels import check_labels
 from folkmoot.run.manage import on_store
@@ -14,6 +15,7 @@ from folkmoot.run.options import check_conversation_id, check_run_id
 from folkmoot.run.sent_mail import delete_mail, runs_of_handlers
 from folkmoot.store import RunFilter, RunInfo, Store, StoreSpec
 from folkmoot.store.base import removal
+from folkmoot.store.conversations import StoredConversation
 from folkmoot.store.memories import take_back_facts
 from folkmoot.store.runs import COLUMNS
 from folkmoot.store.sql import Script, Sql, as_script, marks
@@ -64,7 +66,8 @@ async def delete_runs(store: Store, where: RunFilter) -> int:
         named = yield from _runs_where(store, *where.as_sql())
         followers: list[RunInfo] = []  # their forks have copies of the conversation so far
         for conversation_id in {run.tags.conversation_id for run in named} - {None}:
-            for run_id in (yield from forget_parts(store, str(conversation_id), {run.id for run in named})):
+            conversation = StoredConversation(store, str(conversation_id))
+            for run_id in (yield from forget_parts(conversation, {run.id for run in named})):
                 followers += yield from _runs_where(store, "id = ?", [run_id])
         runs = named + (yield from _forks_of(store, named + followers))
         runs += yield from runs_of_handlers(store, runs)
@@ -74,6 +77,8 @@ async def delete_runs(store: Store, where: RunFilter) -> int:
         for run in runs:
             yield from take_back_facts(store, run)
             yield from as_script(removal(run))
+        if runs:
+            yield from forget_in_actors(store, {run.id for run in runs})
         names_only_an_id = where == RunFilter(run_id=where.run_id)  # perhaps of a message that has no run
         had_mail = yield from delete_mail(store, runs, where.run_id if names_only_an_id and not named else None)
         count = max(count, len(runs) + had_mail)  # a second try finds none if the first did commit

@@ -48,7 +48,11 @@ class StoredConversation:
 
     async def add(self, part: StoredPart) -> None:
         """Add a whole row. Adding it twice is harmless."""
-        await self.store.transact(Sql(_INSERT, [(self.key, *part)]))
+        await self.store.transact(self.adding(part))
+
+    def adding(self, part: StoredPart) -> Sql:
+        """The statement that does that."""
+        return Sql(_INSERT, [(self.key, *part)])
 
     def reading(self) -> Sql:
         """The statement that gives every row, oldest first."""

@@ -34,13 +34,15 @@ def read_tasks(path: str) -> list[Task]:
     return list(map(_task, entries))
 
 
-def read_keyed_tasks(path: str) -> dict[str, Task]:
-    """The same, each by its "key" or "id". Without one, a task's key comes from its text, not its place."""
+def read_keyed_tasks(path: str, *, by_place: bool = False) -> dict[str, Task]:
+    """The same, each by its "key" or "id". Without one, a task's key is a digest of its text, or its place from 1."""
     tasks: dict[str, Task] = {}
     repeats: Counter[str] = Counter()
     for place in _entries(path, MAX_BATCH_BYTES):
         names, key = _given_documents(place), _given_key(place)
         task = _task(place)._replace(documents=tuple(Path(path).parent / name for name in names))
+        if by_place and not key:
+            key = str(len(tasks) + 1)
         if key in tasks:
             raise place.error(f'An earlier task has the key "{key}" too. Give each its own.')
         if not key:
