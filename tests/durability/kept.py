@@ -27,7 +27,12 @@ def folder_of(version):
 
 
 def expected(version, backend="sqlite", name="runs"):
-    return json.loads((folder_of(version) / f"{name}-{backend}.json").read_text(encoding="utf-8"))
+    recorded = json.loads((folder_of(version) / f"{name}-{backend}.json").read_text(encoding="utf-8"))
+    if (version, name) == (1, "runs"):
+        for run_id in ("autogen_classic--budget", "autogen_classic--killed-in-call"):
+            # That release left the last message of a classic chat in an async step out of the transcript.
+            recorded[run_id]["resumed"]["messages"].append(["writer", "Light tea.", None, 0])
+    return recorded
 
 
 @pytest.fixture

@@ -90,13 +90,7 @@ class Scope:
         self, name: str, fingerprint: str, arguments: Arguments | None = None, fits: Fits | None = None
     ) -> str | Call:
         """The id of the owner's next call, or a branch's call, which has yet to find its own."""
-        if self._closed:
-            raise _outlived(name)
-        if os.getpid() != self.run.pid:
-            raise ConfigError(
-                f'"{name}" was started in a child process of a run, whose budget and journal can\'t reach there. '
-                "Run it in the parent: await it, or in a thread with contextvars.copy_context().run."
-            )
+        self._raise_if_out_of_reach(name)
         caller = _caller()
         if self._failures or self.run.refusal:
             self._carry_on(caller)
@@ -264,6 +258,10 @@ class Scope:
 
     def raise_if_over(self, name: str) -> None:
         """Refuse to start `name` if this step has ended, or if any of its branches has met what halts it."""
+        self._raise_if_out_of_reach(name)
+        self._raise_if_halted(self._owner)
+
+    def _raise_if_out_of_reach(self, name: str) -> None:
         if self._closed:
             raise _outlived(name)
         if os.getpid() != self.run.pid:
@@ -271,7 +269,6 @@ class Scope:
                 f'"{name}" was started in a child process of a run, whose budget and journal can\'t reach there. '
                 "Run it in the parent: await it, or in a thread with contextvars.copy_context().run."
             )
-        self._raise_if_halted(self._owner)
 
     def _raise_if_halted(self, caller: object) -> None:
         if halt := self._halt_seen_by(caller):
