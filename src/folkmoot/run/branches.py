@@ -172,7 +172,8 @@ class Branches:
 
     def _decide_without_them(self, call: Call) -> str:
         """The tasks that it waited for have not come."""
-        own, others, left = self._own(call), self._others(call), self._left_behind(call) or self._after_swaps(call)
+        own, others = self._own(call), self._others(call)
+        left = self._left_behind(call) or self._after_swaps(call) or self._unconfirmed(call)
         hints = {record.hint for record in self._alike.get(call.key, ()) if record.after == call.after}
         if own and len(hints) == 1:  # only one object made this call, so it is this one, and its attributes drifted
             self._drifted.add(call.objects)
@@ -225,8 +226,9 @@ class Branches:
 
     def _unconfirmed(self, call: Call) -> list[_Record]:
         """What followed this same call in the record of another task, which may have taken ours by mistake."""
-        twins = (record for record in self._alike.get(call.key, ()) if record.after == call.after)
-        return [record for twin in _fitting(call, list(twins)) for record in self._next_after(twin.step)]
+        # Whatever it came after: on an earlier attempt our branch may have taken that record, and built on it.
+        taken = [record for record in self._alike.get(call.key, ()) if record.claimed_by]
+        return [record for twin in _fitting(call, taken) for record in self._next_after(twin.step)]
 
     def _next_after(self, step: str) -> list[_Record]:
         """The unclaimed records that began once `step` had ended. If it has run again since, there are none."""
@@ -306,10 +308,13 @@ def _is_free(record: _Record, wanted_by: Call) -> bool:
 
 
 def _is_out_of_work(caller: Caller) -> bool:
-    """Whether it has ended, or is a worker that waits at its queue."""
+    """Whether it has finished, or is a worker that waits at its queue."""
     if not isinstance(caller, asyncio.Task):
         return not (caller and caller.is_alive())
+    if caller.done():
+        # One that a pause or a failure cut short still has its calls to make, on the next attempt.
+        return not caller.cancelled() and caller.exception() is None
     awaited: Any = caller.get_coro()
     while awaited and getattr(awaited, "cr_code", None) is not asyncio.Queue.get.__code__:
         awaited = getattr(awaited, "cr_await", None)
-    return caller.done() or awaited is not None
+    return awaited is not None
