@@ -21,7 +21,7 @@ from folkmoot.run import lease
 from folkmoot.run.conversations import prune_conversation, read_conversation, read_with_past
 from folkmoot.run.forks import entries_to_copy, repeated_effects
 from folkmoot.run.options import check_conversation_id, check_run_id, new_run_id
-from folkmoot.store import RunInfo, Store, StoreSpec, bills, open_store, owners
+from folkmoot.store import RunInfo, Store, StoreSpec, accounts, bills, open_store, owners
 from folkmoot.usage import Usage
 
 T = TypeVar("T")
@@ -119,6 +119,8 @@ async def prune_runs(store: Store, older_than: timedelta, *, unfinished: bool = 
                 conversations.add(conversation_id)
                 pruned += await prune_conversation(store, conversation_id, is_idle)
         page = await store.runs(before=page[-1].key, limit=500)
+    if await store.is_migrated():
+        await accounts.forget_periods(store, cutoff)
     return pruned
 
 
