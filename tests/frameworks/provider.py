@@ -128,7 +128,7 @@ def read(path, body):
         api,
         body,
         messages if isinstance(messages, list) else [messages],
-        [tool.get("function", tool).get("name") for tool in declared],
+        [name for tool in declared if (name := tool.get("function", tool).get("name"))],  # a hosted one has none
         next(filter(None, map(settings.get, caps)), None),
         bool(body.get("stream") or "stream" in path),
     )

@@ -252,8 +252,8 @@ def test_identical_requests_each_get_their_own_reply_whichever_branch_is_quicker
 def test_work_that_moves_between_a_pools_threads_is_still_replayed(plain, provider, numbered):
     made = plain('print(list(ThreadPoolExecutor(int(os.environ["N"])).map(ask, map(str, range(20)))))')
 
-    assert made.exec("--max-requests", 12, env={"N": "5"}).status == 3
-    done = made.exec("--max-requests", 99, env={"N": "3"})
+    assert made.exec("--max-requests", 12, env={"N": "3"}).status == 3
+    done = made.exec("--max-requests", 99, env={"N": "5"})
 
     assert (done.status, len(provider.asked)) == (0, 20), done.stderr
     assert made.exec(env={"N": "1"}).stdout == done.stdout

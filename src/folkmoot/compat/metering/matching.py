@@ -48,6 +48,7 @@ class Matcher:
         self._counts: Counter[str] = Counter()
         self._was_parallel = False
         self._last_claim = 0.0
+        self._waiting_to_claim = 0
         self._index(log)
 
     def _index(self, log: Log) -> None:
@@ -84,7 +85,11 @@ class Matcher:
         """The place that this request had before, if it was ever made."""
         alike = self._unclaimed.get(fingerprint, [])
         if alike and after not in self._afters:  # this branch never got so far, so these may be another's
-            await self._wait_while(lambda: bool(alike))
+            self._waiting_to_claim += 1
+            try:
+                await self._wait_while(lambda: bool(alike))
+            finally:
+                self._waiting_to_claim -= 1
         own = (place for place in alike if place.after == after)
         answered = (place for place in alike if place.recording)
         place = next(own, None) or next(answered, None) or next(iter(alike), None)
@@ -98,8 +103,11 @@ class Matcher:
         """The recorded requests that a new one, which carries on the step `follows`, takes the place of."""
         if not self._expected:
             return []
-        await self._wait_while(lambda: bool(self._rivals(follows)))
-        return self._rivals(follows)
+        while True:
+            await self._wait_while(lambda: bool(self._rivals(follows)))
+            rivals = self._rivals(follows)
+            if not (rivals and self._waiting_to_claim):  # or else a rival may be about to be replayed
+                return rivals
 
     def _rivals(self, follows: str) -> list[Place]:
         expected = list(self._expected)
