@@ -43,6 +43,8 @@ async def serve(latency=0.0, hang_on=None):
         await asyncio.sleep(3600 if number == hang_on else latency)
         choice = {"index": 0, "message": message, "finish_reason": finish}
         envelope = {"id": f"chatcmpl-{number}", "object": "chat.completion", "created": 1, "model": SNAPSHOT}
+        if body.get("stream"):
+            return await _stream(request, envelope, written, finish, usage)
         return web.json_response({**envelope, "choices": [choice], "usage": usage})
 
     async def report(request):
@@ -55,6 +57,20 @@ async def serve(latency=0.0, hang_on=None):
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=4096).start()
     print(f"http://127.0.0.1:{runner.addresses[0][1]}/v1", file=sys.__stdout__, flush=True)
     await asyncio.Event().wait()
+
+
+async def _stream(request, envelope, text, finish, usage):
+    """Prose, a token to a chunk."""
+    deltas = [{"role": "assistant"}, *({"content": text[start : start + 4]} for start in range(0, len(text), 4))]
+    choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+    choices.append({"index": 0, "delta": {}, "finish_reason": finish})
+    chunks = [*({"choices": [choice]} for choice in choices), {"choices": [], "usage": usage}]
+    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+    await response.prepare(request)
+    for chunk in chunks:
+        await response.write(f"data: {json.dumps(envelope | chunk | {'object': 'chat.completion.chunk'})}\n\n".encode())
+    await response.write_eof(b"data: [DONE]\n\n")
+    return response
 
 
 def _text(message):

@@ -29,6 +29,19 @@ async def cpu_per_turn(contender, url, store):
     return figures
 
 
+async def cpu_per_streamed_turn(contender, url, store, turns, characters):
+    chat = load(contender).streamed(url, store)
+
+    async def hold(turns):
+        if (received := len("".join([text async for text in chat(turns)]))) != turns * characters:
+            raise RuntimeError(f"{contender} streamed {received} characters of {turns * characters}.")
+
+    await hold(4)
+    started = time.process_time()
+    await hold(turns)
+    return {"ms": (time.process_time() - started) * 1000 / turns}
+
+
 async def crowd(contender, url, store, chats, turns):
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     hold = await warmed_up(contender, url, store)

@@ -4,6 +4,8 @@ Each `with_<contender>.py` has `team(url, store=None)`, which returns `async cha
 returns how many turns were taken. With `store`, a path, a framework that can persist does so there, and a chat
 of the same name carries on from what it finds.
 
+Where a framework streams, `streamed(url, store=None)` returns `async chat(turns)`, which yields each piece of text.
+
 Where a framework has a spending limit, `selected(url, tokens)` and `delegated(url, **limit)` run into it.
 """
 

@@ -2,6 +2,7 @@ from contextlib import suppress
 
 from benchmarks.teams import KEY, MODEL, NAMES, TASK, instructions
 from folkmoot import Agent, Budget, BudgetExceeded, Chat, Model
+from folkmoot.events import Token
 
 
 def model_at(url):
@@ -20,6 +21,17 @@ def team(url, store=None):
     async def chat(turns, name):
         result = await Chat(agents, max_turns=turns).run(TASK, store=store, run_id=name)
         return len(result.messages) - 1
+
+    return chat
+
+
+def streamed(url, store=None):
+    agents = members(url)
+
+    async def chat(turns):
+        async for event in Chat(agents, max_turns=turns).stream(TASK, store=store):
+            if isinstance(event, Token):
+                yield event.text
 
     return chat
 

@@ -14,7 +14,7 @@ def extend(messages, writes):
     return messages + [message for write in writes for message in write]
 
 
-def team(url, store=None):
+def graph(url, store=None):
     model = ChatOpenAI(model=MODEL, base_url=url, api_key=KEY, http_async_client=DefaultAioHttpClient())
 
     class State(TypedDict):
@@ -32,6 +32,11 @@ def team(url, store=None):
     for name, following in zip(NAMES, [*NAMES[1:], NAMES[0]], strict=True):
         builder.add_node(name, member(name))
         builder.add_conditional_edges(name, until_done(following))
+    return builder
+
+
+def team(url, store=None):
+    builder = graph(url, store)
     plain = builder.compile()
 
     async def chat(turns, name):
@@ -45,6 +50,17 @@ def team(url, store=None):
             resuming = await saver.aget_tuple(config)
             state = await builder.compile(saver).ainvoke(None if resuming else opening, config, durability="sync")
         return len(state["messages"]) - 1
+
+    return chat
+
+
+def streamed(url, store=None):
+    plain = graph(url).compile()
+
+    async def chat(turns):
+        opening = {"messages": [HumanMessage(TASK)], "turns": turns}
+        async for chunk, _ in plain.astream(opening, {"recursion_limit": turns + 1}, stream_mode="messages"):
+            yield chunk.content
 
     return chat
 

@@ -28,6 +28,22 @@ def team(url, store=None):
     return chat
 
 
+def streamed(url, store=None):
+    model = model_at(url)
+    agents = [Agent(model, name=name, instructions=instructions(name)) for name in NAMES]
+
+    async def chat(turns):
+        history = []
+        for turn in range(turns):
+            agent = agents[turn % len(agents)]
+            async with agent.run_stream("Go on." if history else TASK, message_history=history) as result:
+                async for text in result.stream_text(delta=True, debounce_by=None):
+                    yield text
+            history = result.all_messages()
+
+    return chat
+
+
 async def delegated(url, requests=None, tokens=None):
     limits = UsageLimits(request_limit=requests, total_tokens_limit=tokens)
 
