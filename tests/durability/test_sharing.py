@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import importlib
 import multiprocessing
 import random
 import string
@@ -112,6 +113,8 @@ def in_a_child(task):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_process_is_told_that_it_cannot_join_the_run():
+    importlib.import_module("folkmoot.compat.program")  # it has a fork hook, which must make no difference
+
     @step
     def fan_out() -> str:
         with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("fork")) as pool:

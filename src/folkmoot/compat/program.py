@@ -260,10 +260,11 @@ def _step(parent: Scope, name: str, mark: str, body: Callable[[Scope], Awaitable
 
 
 def _leave_the_run() -> None:
-    """A run has one writer, so a forked child is no part of it."""
+    """A run has one writer, so a forked child of a launched program is no part of it."""
     global _launched
-    _launched = None
-    current.set(None)
+    if _launched is not None:  # any other run refuses its children's calls, whether or not this module is loaded
+        _launched = None
+        current.set(None)
 
 
 if hasattr(os, "register_at_fork"):
