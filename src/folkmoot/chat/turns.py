@@ -19,8 +19,7 @@ from folkmoot.members.member import Member
 from folkmoot.members.turn import Briefing, Speech, Turn
 from folkmoot.messages import Message
 from folkmoot.prompts import chat as wording
-from folkmoot.run.scope import Scope
-from folkmoot.values import plain
+from folkmoot.run.scope import Scope, as_said
 
 _MOST_NAMES_TOLD = 20
 
@@ -57,7 +56,7 @@ class TurnTaker:
         state, (message, stated) = self.state, outcome
         state.turns += 1
         recorded = self.journal.find(Said, scope.step)
-        said = replace(recorded) if recorded else _entry(scope, message, state.turns)
+        said = replace(recorded) if recorded else as_said(scope.step, message, state.turns)
         if stated:
             for rule in self.rules:
                 rule.decide(state, pick, stated, said)
@@ -102,15 +101,3 @@ class TurnTaker:
 
     def _stated_in_format_1(self, scope: Scope, said: Said) -> Stated | None:
         return format_1.recorded_turn(scope, said) if self.journal.is_format_1(said) else None
-
-
-def _entry(scope: Scope, message: Message, turn: int) -> Said:
-    return Said(
-        scope.step,
-        message.speaker,
-        message.text,
-        turn,
-        plain(message.data),
-        message.images,
-        documents=message.documents,
-    )

@@ -41,6 +41,12 @@ _NO_LIMITS = nullcontext()
 current: ContextVar[Scope | None] = ContextVar("folkmoot_scope", default=None)
 
 
+def as_said(step: str, message: Message, turn: int) -> Said:
+    """The journal's entry for `message`."""
+    data = plain(message.data)
+    return Said(step, message.speaker, message.text, turn, data, message.images, documents=message.documents)
+
+
 def _caller() -> Caller:
     return asyncio.current_task() if loops.running_loop() else threading.current_thread()
 
@@ -387,17 +393,7 @@ class Scope:
 
     def say(self, label: str | int, message: Message, turn: int = 0) -> None:
         """Put `message` in the transcript, as the step `label`."""
-        self.journal.add_once(
-            Said(
-                self.at(label),
-                message.speaker,
-                message.text,
-                turn,
-                plain(message.data),
-                message.images,
-                documents=message.documents,
-            )
-        )
+        self.journal.add_once(as_said(self.at(label), message, turn))
 
     def notice(self, code: str, text: str) -> None:
         """Tell the user something, once for each `code` at this step."""
