@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from folkmoot.budget import Budget, Budgets
+from folkmoot.budget import Budgets
 from folkmoot.cli.budgets import budgets_from, key_options
 from folkmoot.cli.filters import label_option
 from folkmoot.errors import ConfigError
@@ -121,11 +121,6 @@ def limit_options(command: F) -> F:
 def limit_flag(name: str) -> str:
     """The flag that sets the limit `name` of a budget."""
     return f"--max-{name.replace('_', '-')}"
-
-
-def budget_from(limits: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> Budget:
-    """The limits that were given as flags, over those of `base`."""
-    return Budget(**{**(base or {}), **{name: limit for name, limit in limits.items() if limit is not None}})
 
 
 def shown_store(store: str) -> str:
