@@ -163,17 +163,14 @@ class Branches:
         self._move_on(call)
         others = self._others(call)
         free = next((one for one in others if one.hint == call.hint and _is_free(one, call)), None)
-        in_the_way = (
-            [] if free else others or self._left_behind(call) or self._after_swaps(call) or self._unconfirmed(call)
-        )
+        in_the_way = [] if free else others or self._not_yet_replayed(call)
         if not in_the_way:
             self._take(call, free)
         return in_the_way
 
     def _decide_without_them(self, call: Call) -> str:
         """The tasks that it waited for have not come."""
-        own, others = self._own(call), self._others(call)
-        left = self._left_behind(call) or self._after_swaps(call) or self._unconfirmed(call)
+        own, others, left = self._own(call), self._others(call), self._not_yet_replayed(call)
         hints = {record.hint for record in self._alike.get(call.key, ()) if record.after == call.after}
         if own and len(hints) == 1:  # only one object made this call, so it is this one, and its attributes drifted
             self._drifted.add(call.objects)
@@ -207,6 +204,10 @@ class Branches:
 
     def _others(self, call: Call) -> list[_Record]:
         return _fitting(call, [one for records in self._unclaimed.get(call.key, {}).values() for one in records])
+
+    def _not_yet_replayed(self, call: Call) -> list[_Record]:
+        """Records of other calls that someone must make again before this one can safely count as new."""
+        return self._left_behind(call) or self._after_swaps(call) or self._unconfirmed(call)
 
     def _left_behind(self, call: Call) -> list[_Record]:
         """What its branch did next before, and nobody has done yet. Until someone has, the input may have changed."""
