@@ -35,7 +35,7 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
 }
 _HOST = re.compile(r"(?:\[([^]]+)\]|([^:]+))(?::\d+)?")
-_PUBLIC = re.compile(r"/?|/static/[\w.-]+|/health")
+_PUBLIC = re.compile(r"/?|/static/(?:\w+/)?[\w.-]+|/health")
 
 
 def check_token(token: object) -> None:

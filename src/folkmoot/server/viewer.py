@@ -38,6 +38,23 @@ async def sign_in(request: Request, response: Response) -> None:
     )
 
 
+@router.get("/me")
+async def me(session: CallerSession) -> dict[str, Any]:
+    """Who is asking and what they may do, so that the viewer offers nothing else."""
+    access, teams = session.access, session.teams
+    served = [
+        {
+            "name": name,
+            "description": session.description(name),
+            "task": team.task,
+            "budget": session.ceiling(team),
+            "converses": teams.converses(name),
+        }
+        for name, team in teams.by_name.items()
+    ]
+    return {"caller": access.caller_id, "staff": access.is_staff, "approves": access.may_approve, "teams": served}
+
+
 @router.get("/run")
 async def view(session: CallerSession, run: str, after: int = 0, since: int = 0) -> Response:
     """The latest page or, with `after`, what has changed since that event in the blocks from `since` on."""

@@ -29,6 +29,7 @@ from folkmoot.service.refusals import WAITS_FOR_REVIEW, Refused
 from folkmoot.service.service import OwnerAway, Service
 from folkmoot.service.teams import job_for
 from folkmoot.store import RunFilter, RunInfo
+from folkmoot.teamfile import Team
 from folkmoot.usage import Usage
 
 RESUMABLE = (*UNFINISHED, "crashed", "ready")
@@ -57,6 +58,10 @@ class Session:
         instructions = " ".join(str(getattr(team.runnable, "instructions", "")).split())
         gives_them_away = instructions.startswith(team.description)
         return "" if gives_them_away and not self.access.is_staff else team.description
+
+    def ceiling(self, team: Team) -> dict[str, float]:
+        """The most that the caller's run of `team` may have."""
+        return self.teams.budget_for(team, self._caller, Budget())[0].limits()
 
     async def find(self, run_id: str, *, wait_for_start: bool = False) -> RunInfo | None:
         """The run, if the caller has one of that id. With `wait_for_start`, one that is starting here counts."""

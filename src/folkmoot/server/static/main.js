@@ -1,59 +1,62 @@
-// Starts the viewer, and shows the view that the address names.
+// Starts the viewer, and shows the section that the address names.
 
-import { get, post } from "./api.js";
-import { $, onSubmit, showMessage, showView } from "./dom.js";
-import { refreshList, watchList } from "./list.js";
-import { showRun } from "./run.js";
-import { showStart } from "./start.js";
-import "./theme.js";
+import { $, $$, element, placeholder, setTitle } from "./lib/dom.js";
+import { loadMe, me } from "./lib/me.js";
+import { currentRoute, link } from "./lib/router.js";
+import "./lib/menus.js";
+import "./lib/theme.js";
+import { ALIASES, SECTIONS } from "./sections.js";
+import { showSignIn } from "./views/sign-in.js";
 
-let teams = [];
-let leaving = new AbortController();
+const main = $("main");
+let opened = null;
+let leavingSection = new AbortController();
+let leavingRoute = new AbortController();
 
-async function route() {
-  leaving.abort();
-  const { signal } = (leaving = new AbortController());
-  const [, view, id] = location.hash.match(/^#\/(\w+)\/?(.*)/) ?? [];
-  document.title = "folkmoot";
-  document.body.classList.toggle("home", !view);
-  const listed = refreshList();
-  if (view === "runs" && id) return showRun(decoded(id), signal);
-  if (view === "new" && teams.length) return showStart(teams);
-  const hasRuns = await listed;
-  if (signal.aborted) return;
-  if (hasRuns) showMessage("Choose a run", "Its transcript, speakers and costs appear here, live. Press / to search.");
-  else if (teams.length) showMessage("No runs yet", "Choose New run to give a team its first task.");
-  else showMessage("No runs yet", "Runs appear here as they are written to this server's store. To start one:", "folkmoot run team.yaml");
+function showRoute() {
+  const route = currentRoute();
+  const name = Object.hasOwn(ALIASES, route.section) ? ALIASES[route.section] : route.section;
+  leavingRoute.abort();
+  leavingRoute = new AbortController();
+  if (opened?.name !== name) opened = { name, show: openSection(name) };
+  setTitle(SECTIONS[name]?.title);
+  opened.show?.(route, leavingRoute.signal);
 }
 
-function decoded(text) {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
+function openSection(name) {
+  leavingSection.abort();
+  leavingSection = new AbortController();
+  for (const tab of $$("#sections a")) tab.ariaCurrent = tab.hash === link(name) ? "page" : null;
+  const root = element("div.section");
+  main.replaceChildren(root);
+  if (Object.hasOwn(SECTIONS, name)) return SECTIONS[name].open(root, leavingSection.signal);
+  root.append(placeholder("No such page", "Choose one of the sections above."));
+  return null;
 }
 
 function askForToken() {
-  if (document.body.dataset.showing === "sign-in") return;
-  leaving.abort();
-  const form = showView("sign-in");
-  form.token.focus();
-  onSubmit(form, async () => {
-    await post("api/viewer/session", {}, { Authorization: `Bearer ${form.token.value.trim()}` }).catch((error) => {
-      throw error.status === 401 ? new Error("That is not this server's token.") : error;
-    });
-    location.reload();
-  });
+  removeEventListener("hashchange", showRoute);
+  leavingRoute.abort();
+  leavingSection.abort();
+  $("#sections").replaceChildren();
+  showSignIn(main);
 }
 
-addEventListener("token-needed", askForToken);
+function start() {
+  const tabs = Object.entries(SECTIONS).map(([name, { title, badge }]) =>
+    element("a", { href: link(name) }, title, badge?.()),
+  );
+  $("#sections").append(...tabs);
+  $("#caller").textContent = me.caller;
+  addEventListener("hashchange", showRoute);
+  showRoute();
+}
+
+addEventListener("token-needed", askForToken, { once: true });
 try {
-  teams = await get("api/teams");
-  $("#new").hidden = !teams.length;
-  addEventListener("hashchange", route);
-  watchList();
-  route();
+  await loadMe();
+  start();
 } catch (error) {
-  if (error.status !== 401) showMessage("The viewer could not start", `${error.message} Reload to try again.`);
+  const failure = placeholder("The viewer could not start", `${error.message} Reload to try again.`);
+  if (error.status !== 401) main.replaceChildren(failure);
 }

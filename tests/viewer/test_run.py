@@ -1,4 +1,4 @@
-"""The viewer, in Chromium."""
+"""One run, as it is watched and moved on."""
 
 import asyncio
 import re
@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from fastapi import FastAPI
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from folkmoot import Agent, Budget, Chat, Human, tool
 from folkmoot.models import Reply, ToolCall
@@ -15,30 +15,8 @@ from folkmoot.server import create_app
 from folkmoot.testing import ScriptedModel, call
 from tests.server.hostile import hostile_chat, markdown, markup
 from tests.server.serving import TOKEN, Paced, command, hosted, pair, team_file, texts
-from tests.support.programs import find_program, free_port
-
-PATIENCE_MS = 60_000
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        yield playwright.chromium.launch(executable_path=find_program("chromium"), args=flags)
-
-
-@pytest.fixture
-def page(browser):
-    """Any script error or breach of the content policy fails the test."""
-    problems = []
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
-        context.set_default_timeout(PATIENCE_MS)
-        page = context.new_page()
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("console", lambda line: problems.append(line.text) if "Content Security Policy" in line.text else None)
-        yield page
-    assert problems == []
+from tests.support.programs import free_port
+from tests.viewer.browsing import check_looks, notices, press
 
 
 def open_run(page, client, run_id):
@@ -51,10 +29,6 @@ def messages(page):
 
 def status(page):
     return page.locator(".heading .status")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def test_a_run_is_started_from_the_form_and_watched_as_it_goes(serve, page):
@@ -79,6 +53,7 @@ def test_a_run_is_started_from_the_form_and_watched_as_it_goes(serve, page):
     expect(page.locator(".limit")).to_have_text("Requests3 of 5")
     expect(page.locator(".edge.taken")).to_have_count(2)
     expect(page.locator("#run-list .status")).to_have_text("max turns")
+    check_looks(page, "run")
     page.get_by_role("tab", name="Timeline").click()
     expect(page.locator(".timeline .speaker")).to_have_text(["ann", "bob", "ann"])
 
@@ -237,13 +212,13 @@ def test_after_the_server_is_killed_and_restarted_nothing_is_lost_or_doubled(pag
         open_run(page, client, run_id := client.start())
         models.wait_for_hang()
         expect(messages(page)).to_have_count(3)
-    expect(page.locator("#offline")).to_be_visible()
+    expect(notices(page)).to_contain_text("Can't reach the server")
 
     with command(*arguments, port=port) as client:
         expect(status(page)).to_have_text("max turns")
         expect(messages(page)).to_have_text(texts(client.run(run_id)))
         expect(page.locator(".turn")).to_have_count(7)
-        expect(page.locator("#offline")).to_be_hidden()
+        expect(notices(page)).to_have_count(0)
 
 
 def test_a_fold_that_the_reader_opened_stays_open_as_its_turn_goes_on(serve, page):

@@ -1,6 +1,6 @@
 // Puts blocks in the transcript by their number, so one that comes again replaces itself.
 
-import { $, $$, parse } from "./dom.js";
+import { $, $$, parse } from "../lib/dom.js";
 
 const numberOf = (block) => Number(block.id.slice("at-".length));
 
@@ -33,7 +33,9 @@ function replace(old, fresh) {
   const focused = old.contains(document.activeElement) && document.activeElement.parentElement.dataset.step;
   for (const fold of $$(".fold", old)) {
     const twin = twins.get(fold.dataset.step);
-    if (twin && chosen.has(fold)) chosen.set(twin, (twin.open = chosen.get(fold)));
+    if (!twin || !chosen.has(fold)) continue;
+    twin.open = chosen.get(fold);
+    chosen.set(twin, twin.open);
   }
   old.replaceWith(fresh);
   twins.get(focused)?.firstElementChild.focus({ preventScroll: true });

@@ -1,6 +1,6 @@
 // Calls `update` at once, and again whenever the run may have changed, but never twice at a time.
 
-import { runPath } from "./api.js";
+import { runPath } from "../lib/api.js";
 
 const BETWEEN_UPDATES_MS = 120;
 const RETRY_MS = 1000;

@@ -1,6 +1,6 @@
 // A run's tabs, by pointer and by arrow key. The style sheet shows the panel that `data-tab` names.
 
-import { $, $$ } from "./dom.js";
+import { $, $$ } from "../lib/dom.js";
 
 export function setUpTabs(view, onChange) {
   const tabs = $$("[role=tab]", view);

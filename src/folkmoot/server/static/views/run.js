@@ -1,12 +1,13 @@
 // One run: keeps what is on the page equal to what the server has.
 
-import { get, post, runPath } from "./api.js";
-import { placeBlocks } from "./blocks.js";
-import { $, $$, attempt, fill, runLink, showMessage, showView } from "./dom.js";
-import { follow } from "./follow.js";
-import { refreshList } from "./list.js";
-import { nextSteps } from "./next.js";
-import { setUpTabs } from "./tabs.js";
+import { attempt } from "../lib/actions.js";
+import { get, post, runPath } from "../lib/api.js";
+import { $, $$, fill, placeholder, setTitle, template } from "../lib/dom.js";
+import { go, runLink } from "../lib/router.js";
+import { placeBlocks } from "../parts/blocks.js";
+import { follow } from "../parts/follow.js";
+import { nextSteps } from "../parts/next.js";
+import { setUpTabs } from "../parts/tabs.js";
 
 const NEAR_END_PX = 80;
 
@@ -17,9 +18,11 @@ function ignoreSecondClick(event) {
   event.stopPropagation();
 }
 
-export function showRun(id, signal) {
-  const view = $("#run-template").content.firstElementChild.cloneNode(true);
-  const [header, scroller, blocks, earlier] = ["header", ".transcript", ".blocks", ".earlier"].map((part) => $(part, view));
+export function showRun(pane, id, refreshList, signal) {
+  const view = template("run-template");
+  const [header, scroller, blocks, earlier] = ["header", ".transcript", ".blocks", ".earlier"].map((part) =>
+    $(part, view),
+  );
   const cards = new Map();
   let seq = 0;
   let since = 0;
@@ -29,11 +32,12 @@ export function showRun(id, signal) {
     const state = await get("api/viewer/run", { run: id, after: seq, since });
     if (signal.aborted) return state;
     const isFirst = !view.isConnected;
-    if (isFirst) showView("run-place").replaceChildren(view);
+    if (isFirst) pane.replaceChildren(view);
     const wasAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
     show(state);
     // A finished run that fits on one page is read from the top.
-    if (isFirst ? since || state.next || state.status === "running" : wasAtEnd) scroller.scrollTop = scroller.scrollHeight;
+    if (isFirst ? since || state.next || state.status === "running" : wasAtEnd)
+      scroller.scrollTop = scroller.scrollHeight;
     if (isFirst) $(".heading", view).focus();
     if (state.panels) await updateTimeline();
     return state;
@@ -43,7 +47,7 @@ export function showRun(id, signal) {
     if (view.dataset.status && view.dataset.status !== state.status) refreshList();
     seq = state.seq;
     since = state.since ?? since;
-    document.title = `${state.title} · folkmoot`;
+    setTitle(state.title);
     view.dataset.status = state.status;
     earlier.hidden = !since;
     $(".cancel", view).hidden = state.status !== "running";
@@ -60,8 +64,11 @@ export function showRun(id, signal) {
   }
 
   function fail(error) {
-    if (error.status === 404) showMessage("No such run", `${error.message} It may have been pruned, or be in another store.`);
-    else showMessage("This run can't be shown", error.message);
+    if (error.status === 404)
+      pane.replaceChildren(
+        placeholder("No such run", `${error.message} It may have been pruned, or be in another store.`),
+      );
+    else pane.replaceChildren(placeholder("This run can't be shown", error.message));
   }
 
   const wake = follow(id, update, fail, signal);
@@ -69,7 +76,6 @@ export function showRun(id, signal) {
   view.addEventListener("click", ignoreSecondClick, { capture: true });
   setUpTabs(view, () => attempt(header, updateTimeline));
   for (const link of $$("[data-export]", view)) link.href = runPath(id) + link.dataset.export;
-  $(".menu div", view).onclick = () => $(".menu", view).removeAttribute("open");
   $(".cancel", view).onclick = () => attempt(header, () => post(`${runPath(id)}/cancel`).then(wake));
 
   earlier.onclick = () =>
@@ -86,7 +92,7 @@ export function showRun(id, signal) {
     if (!target.matches("button[data-fork]")) return;
     attempt(header, async () => {
       const copy = await post(`${runPath(id)}/fork`, { at: Number(target.dataset.fork) });
-      location.hash = runLink(copy.id);
+      go(runLink(copy.id));
     });
   };
 }

@@ -1,0 +1,28 @@
+// Keeping a listing fresh. Any process may be writing to the store, so the viewer has to ask.
+
+const POLL_MS = 2000;
+const REST_PER_WORK = 5; // a long listing or a busy server is asked less often
+
+// Calls `load` now and then every so often, while the tab is visible and until `signal` aborts. Each outcome goes to
+// `show` or `fail`, unless a later call has begun. Returns a function that refreshes at once.
+export function poll({ load, show, fail = () => {}, signal, every = POLL_MS }) {
+  let latest = 0;
+  let timer;
+
+  async function refresh() {
+    clearTimeout(timer);
+    if (signal?.aborted) return;
+    const [call, began] = [++latest, performance.now()];
+    const report = await load().then(
+      (value) => () => show(value),
+      (error) => () => fail(error),
+    );
+    if (call !== latest || signal?.aborted) return;
+    timer = setTimeout(() => document.hidden || refresh(), every + REST_PER_WORK * (performance.now() - began));
+    report();
+  }
+
+  document.addEventListener("visibilitychange", () => document.hidden || refresh(), { signal });
+  refresh();
+  return refresh;
+}

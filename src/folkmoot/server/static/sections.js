@@ -1,0 +1,13 @@
+// The sections in the navigation, by the first part of their address.
+//
+// A section's `open(root, signal)` fills `root`, and may return a function `show(route, signal)`, which is then called
+// for each address within the section. Each signal aborts when the reader leaves what it was given to.
+
+import { openRuns } from "./views/runs.js";
+
+export const SECTIONS = {
+  runs: { title: "Runs", open: openRuns },
+};
+
+// Addresses that belong to a section of another name.
+export const ALIASES = { "": "runs", new: "runs" };
