@@ -1,5 +1,6 @@
 """The rules of the whole suite: no real keys, no servers but our own, and in CI no skips."""
 
+import compileall
 import os
 import re
 import signal
@@ -10,6 +11,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+import folkmoot
 from tests.support import guard
 from tests.support.programs import find_program, free_port, running, wait_until
 from tests.support.server import ScriptedServer
@@ -28,6 +30,9 @@ def pytest_configure(config):
     os.environ["FOLKMOOT_LOCAL_THREADS"] = "1"  # tests run side by side, and llama.cpp's threads spin
     # A background job starts with Ctrl-C ignored, and the programs that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if not hasattr(config, "workerinput"):
+        # Under PYTHONDONTWRITEBYTECODE, as in many containers, every program that a test starts would compile it anew.
+        compileall.compile_dir(folkmoot.__path__[0], quiet=1)
     folder = tempfile.TemporaryDirectory(prefix="folkmoot-guard-")
     config.add_cleanup(folder.cleanup)
     guard.start(os.path.join(folder.name, "refusals"))
