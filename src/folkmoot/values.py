@@ -150,6 +150,39 @@ def explain(error: ValidationError) -> str:
     return "; ".join(f"{'.'.join(map(str, p['loc']))}: {p['msg']}" if p["loc"] else p["msg"] for p in problems)
 
 
+def paired_parts(given: Any, back: Any) -> Iterator[tuple[Any, Any]]:
+    """Each part of `given` with what its JSON gives `back` for it, as far down as the two have the same shape."""
+    if isinstance(given, Mapping) and isinstance(back, Mapping):
+        given, back = list(given.items()), list(back.items())
+    elif type(given) is type(back) and _has_fields(given):
+        given, back = _attributes(given), _attributes(back)
+    if isinstance(given, list | tuple) and isinstance(given, type(back)) and len(given) == len(back):
+        for part, part_back in zip(given, back, strict=True):
+            yield from paired_parts(part, part_back)
+    else:
+        yield given, back
+
+
+def _has_fields(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) or hasattr(type(value), "model_dump")
+
+
+def _attributes(value: Any) -> list[Any]:
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name) for field in dataclasses.fields(value) if field.init]
+    return [attribute for _, attribute in value]
+
+
+def _narrowed(given: Any, back: Any) -> tuple[str, str] | None:
+    """The name of the first class in `given` that comes `back` as one of its bases, and the name of that base."""
+    for part, part_back in paired_parts(given, back):
+        if _has_fields(part_back) and isinstance(part, type(part_back)):
+            own, base = (type(one).__name__.partition("[")[0] for one in (part, part_back))  # Page[int] is a Page
+            if own != base:
+                return own, base
+    return None
+
+
 class Returns:
     """Stores what `function` returns and decodes it by the return annotation, so a replay gives an equal value."""
 
@@ -180,14 +213,24 @@ class Returns:
         return self.adapter
 
     def dump(self, value: Any) -> Any:
+        """`value` as it is stored. One that could not be rebuilt from that raises `TypeError`."""
+        name = name_of(self._function)
         try:
             checked = self.adapter.validate_python((value,))
-            stored = json.loads(self.adapter.dump_json(checked, round_trip=True, by_alias=True))[0]
+            data = self.adapter.dump_json(checked, round_trip=True, by_alias=True)
+            back = self.adapter.validate_json(data)
         except ValueError as error:
-            raise TypeError(f"{name_of(self._function)} returned a value that can't be stored: {error}") from None
+            raise TypeError(f"{name} returned a value that can't be stored: {error}") from None
         if self._annotation is Any and self.adapter.dump_python(checked) != checked:
-            raise TypeError(f"{name_of(self._function)} needs a return annotation, to rebuild its result on resume.")
-        return stored
+            raise TypeError(f"{name} needs a return annotation, to rebuild its result on resume.")
+        if narrowed := _narrowed(checked, back):
+            own, base = narrowed
+            raise TypeError(
+                f"{name} returned a {own}, which would come back from the journal as a mere {base}. "
+                f'Name it in the annotation, as in "{own} | {base}".'
+            )
+        return json.loads(data)[0]
 
     def load(self, stored: Any) -> Any:
+        """The value again. Raises `ValueError` if it doesn't fit the annotation."""
         return self.adapter.validate_json(json.dumps([stored]))[0]

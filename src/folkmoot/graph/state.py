@@ -15,7 +15,7 @@ from functools import partial
 from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from folkmoot.errors import ConfigError, RunFailed, suggest
-from folkmoot.values import explain
+from folkmoot.values import explain, paired_parts
 
 S = TypeVar("S")
 
@@ -135,21 +135,13 @@ class StateType(Generic[S]):
 
 def _first_change(given: Any, back: Any) -> tuple[Any, Any] | None:
     """The first part of `given` that its JSON does not give `back`, and what stands in its place."""
-    if isinstance(given, Mapping) and isinstance(back, Mapping):
-        given, back = list(given.items()), list(back.items())
-    elif type(given) is type(back) and (dataclasses.is_dataclass(given) or hasattr(given, "model_dump")):
-        given, back = _attributes(given), _attributes(back)
-    if isinstance(given, list | tuple) and isinstance(given, type(back)) and len(given) == len(back):
-        return next(filter(None, map(_first_change, given, back)), None)
+    return next((pair for pair in paired_parts(given, back) if not _is_intact(*pair)), None)
+
+
+def _is_intact(given: Any, back: Any) -> bool:
     is_nan = isinstance(given, float) and math.isnan(given) and isinstance(back, float)
     has_no_equality = type(given) is type(back) and inspect.getattr_static(given, "__eq__") is object.__eq__
-    return None if is_nan or has_no_equality or given == back else (given, back)
-
-
-def _attributes(value: Any) -> list[Any]:
-    if dataclasses.is_dataclass(value):
-        return [getattr(value, field.name) for field in dataclasses.fields(value) if field.init]
-    return [attribute for _, attribute in value]
+    return is_nan or has_no_equality or bool(given == back)
 
 
 def _reducer(hint: Any) -> Callable[[Any, Any], Any] | None:
