@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -48,7 +49,7 @@ def _effect(agent: str, call: ToolCall, tools: Mapping[str, Tool], max_bytes: in
         try:
             if not is_object(arguments):
                 raise ValueError(wording.NOT_AN_OBJECT.format(arguments=clip(arguments, 200)))
-            return partial(_perform, tool, tool.read(arguments), max_bytes)
+            return partial(_perform, tool, tool.read(arguments))
         except ValueError as error:
             raise CannotRun(wording.BAD_ARGUMENTS.format(problem=error), f"its arguments don't fit: {error}") from None
 
@@ -64,6 +65,7 @@ def _effect(agent: str, call: ToolCall, tools: Mapping[str, Tool], max_bytes: in
         if callable(tool.needs_approval)
         else bool(tool.needs_approval),
         takes_context=tool.takes_context,
+        finish=partial(_shortened, tool, max_bytes),
     )
 
 
@@ -80,7 +82,7 @@ async def _asks_first(tool: Tool, arguments: str) -> bool:
     return bool(verdict)
 
 
-async def _perform(tool: Tool, arguments: dict[str, Any], max_bytes: int, scope: Scope) -> ToolEnded:
+async def _perform(tool: Tool, arguments: dict[str, Any], scope: Scope) -> ToolEnded:
     clock = asyncio.timeout(tool.timeout)
     try:
         async with clock:
@@ -91,5 +93,12 @@ async def _perform(tool: Tool, arguments: dict[str, Any], max_bytes: int, scope:
     except Exception as error:
         text = wording.TIMED_OUT.format(seconds=tool.timeout) if clock.expired() else as_text(describe(error))
         ended = ToolEnded(scope.step, text, "error")
-    ended.text = clip(scope.journal.redact(ended.text), max_bytes)
+    ended.text = scope.journal.redact(ended.text)
     return ended
+
+
+async def _shortened(tool: Tool, max_bytes: int, ended: ToolEnded) -> ToolEnded:
+    """After the hooks, which could not recognize a secret that had been cut in two or put in a file."""
+    is_plain_text = ended.outcome == "ok" and not (ended.images or ended.documents)
+    text = await tool.shorten(ended.text) if tool.shorten and is_plain_text else ended.text
+    return replace(ended, text=clip(text, max_bytes))

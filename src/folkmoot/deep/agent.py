@@ -6,6 +6,7 @@ import copy
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from folkmoot import loops
@@ -17,11 +18,10 @@ from folkmoot.code.workspace import MAX_FILE_BYTES, Workspace
 from folkmoot.deep.files import PLAN, Files
 from folkmoot.errors import ConfigError, require_count
 from folkmoot.members.tool import Tool, Toolset
-from folkmoot.messages import Attachment
 from folkmoot.models import Model
 from folkmoot.prompts import files as wording
 from folkmoot.run.scope import Scope
-from folkmoot.values import as_text, fingerprint
+from folkmoot.values import fingerprint
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -138,26 +138,22 @@ class _Shelf:
         return _ShelvedSet(tool, self) if isinstance(tool, Toolset) else self.wrap_one(tool)
 
     def wrap_one(self, tool: Tool) -> Tool:
-        async def call(scope: Scope, arguments: dict[str, Any]) -> Any:
-            value = await tool.call(scope, arguments)
-            if any(isinstance(part, Attachment) for part in (value if isinstance(value, list | tuple) else [value])):
-                return value
-            text = scope.journal.redact(as_text(value))
-            if len(text) <= self.page:
-                return text
-            path = f"results/{tool.spec.name}-{fingerprint(text)}.txt"
-            readable = text.encode(errors="replace")[:MAX_FILE_BYTES].decode(errors="ignore")
-            is_whole = len(readable) == len(text)
-            where = (wording.SAVED_WHOLE if is_whole else wording.SAVED_IN_PART).format(path=path, size=len(readable))
-            try:
-                await loops.call(self.workspace.write, path, readable)
-            except ConfigError as error:  # the tool has had its effect, so this must not end the run
-                where = wording.NOT_SAVED.format(error=error)
-            return wording.LONG_RESULT.format(size=len(text), where=where, start=text[: self.page // 8])
-
         shelved = copy.copy(tool)  # a copy keeps its options, and a delegation stays one
-        shelved.call = call  # type: ignore[method-assign]
+        shelved.shorten = partial(self._shelve, tool.spec.name)
         return shelved
+
+    async def _shelve(self, tool_name: str, text: str) -> str:
+        if len(text) <= self.page:
+            return text
+        path = f"results/{tool_name}-{fingerprint(text)}.txt"
+        readable = text.encode(errors="replace")[:MAX_FILE_BYTES].decode(errors="ignore")
+        is_whole = len(readable) == len(text)
+        where = (wording.SAVED_WHOLE if is_whole else wording.SAVED_IN_PART).format(path=path, size=len(readable))
+        try:
+            await loops.call(self.workspace.write, path, readable)
+        except ConfigError as error:  # the tool has had its effect, so this must not end the run
+            where = wording.NOT_SAVED.format(error=error)
+        return wording.LONG_RESULT.format(size=len(text), where=where, start=text[: self.page // 8])
 
 
 class _ShelvedSet(Toolset):

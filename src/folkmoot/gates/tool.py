@@ -53,6 +53,7 @@ class Effect:
         needs_approval: Whether a person is asked first, or what says so for these arguments.
         takes_context: Whether it may read the run's `deps`.
         unwinds_on: The errors that leave it in good order, so that a resume enters it again.
+        finish: Gives its result as it is recorded, from the one that hooks have passed.
     """
 
     agent: str
@@ -63,6 +64,7 @@ class Effect:
     needs_approval: bool | Callable[[], Awaitable[bool]] = False
     takes_context: bool = False
     unwinds_on: tuple[type[Exception], ...] = (BudgetExceeded, InputNeeded)
+    finish: Callable[[ToolEnded], Awaitable[ToolEnded]] | None = None
 
 
 async def count_tool_calls(scope: Scope, steps: Iterable[str]) -> None:
@@ -229,7 +231,8 @@ class _ToolCall:
         scope.raise_if_stopped()
         await self._record(started)
         try:
-            return await scope.enter(self._through_hooks if hooks_at(scope, "around_tool") else perform)
+            ended = await scope.enter(self._through_hooks if hooks_at(scope, "around_tool") else perform)
+            return await self.effect.finish(ended) if self.effect.finish else ended
         except Blocked:
             text = wording.RESULT_BLOCKED if self.has_run or not hooks_at(scope, "around_tool") else wording.NEVER_RAN
             await self.journal.commit(ToolEnded(scope.step, self._with_edits(text), "error"))

@@ -25,6 +25,7 @@ class Tool(ABC):
         timeout: The most seconds that a call may take.
         takes_context: Whether it may read the run's `deps`.
         ends_turn: Whether calling it is the last thing that an agent does in its turn.
+        shorten: Gives what stands for the text of its result, once hooks have passed that.
     """
 
     setup: dict[str, Any] | None = None
@@ -34,6 +35,7 @@ class Tool(ABC):
     timeout: float | None = None
     takes_context = False
     ends_turn = False
+    shorten: Callable[[str], Awaitable[str]] | None = None
 
     def __init__(self, name: str, description: str, parameters: dict[str, Any]) -> None:
         self.name = name
