@@ -393,6 +393,62 @@ def test_other_requests_pass_untouched_and_we_say_when_no_call_was_seen(plain, p
     assert "no model call was seen" in done.stderr
 
 
+def test_other_requests_pass_in_every_form_that_aiohttp_takes(plain, provider):
+    made = plain("""
+        import aiohttp, functools, json
+
+        async def main():
+            async with aiohttp.ClientSession(json_serialize=functools.partial(json.dumps, default=list)) as session:
+                for path in ("/notes", "/runs"):
+                    body, headers = {"model": "x", "tags": {"a"}}, [("x-tag", "a"), ("x-tag", "b")]
+                    (await session.post(os.environ["PROVIDER_URL"] + path, json=body, headers=headers)).close()
+
+        asyncio.run(main())
+    """)
+
+    done = made.exec("--max-requests", 0)
+
+    assert (done.status, len(provider.asked)) == (0, 2), done.stderr
+
+
+def test_a_key_that_only_fills_the_place_of_one_is_left_in_a_replayed_reply(plain, provider):
+    provider.script = lambda asked: "Try lm-studio."
+    made = plain('print(ask("Which server?"))')
+
+    said = [made.exec(env={"OPENAI_API_KEY": "lm-studio"}).stdout for _ in range(2)]
+
+    assert (said, len(provider.asked)) == (["Try lm-studio.\n"] * 2, 1)
+
+
+def test_our_own_agents_join_the_run_with_their_hooks_and_outlive_a_deploy(program, provider):
+    made = program("""
+        import os
+        from folkmoot import Agent, ConfigError, Hooks
+
+        class Guard(Hooks):
+            def on_input(self, text, context):
+                return text.replace("swordfish", "[password]")
+
+        clerk = Agent("clerk", "openai:gpt-6-luna", instructions=os.environ["TONE"], hooks=[Guard()])
+        try:
+            clerk.run_sync("Hello.", conversation_id="c")
+        except ConfigError as error:
+            print(error)
+        for task in ("It is swordfish.", "Thanks."):
+            clerk.run_sync(task)
+    """)
+    stopped = made.exec("--max-requests", 1, env={"TONE": "Be kind."})
+    assert (stopped.status, "Send it from outside, or use history=" in stopped.stdout) == (3, True)
+
+    refused = made.exec("--max-requests", 2, env={"TONE": "Be brief."})
+    assert (refused.status, len(provider.asked)) == (2, 1)
+    assert "Changed: its instructions" in refused.stderr
+
+    done = made.exec("--max-requests", 2, "--on-change", "continue", env={"TONE": "Be brief."})
+    assert (done.status, len(provider.asked)) == (0, 2), done.stderr
+    assert "Be brief." in json.dumps(provider.asked[1].body) and b"swordfish" not in made.stored
+
+
 @pytest.mark.parametrize(
     ("source", "warning"),
     [
@@ -417,6 +473,7 @@ def test_arguments_output_exit_code_and_traceback_are_the_programs_own(program):
 
     assert (done.status, done.stdout) == (7, "['program.py', '--store', '-m', '7'] __main__\n")
     assert "--store comes after program.py" in done.stderr
+    assert "--budget-key=7 comes after" in made.exec(arguments=["--budget-key=7", "1"]).stderr
     traceback = failed.stderr.partition("Traceback")[2]
     assert (failed.status, traceback.count("File "), "ZeroDivisionError" in traceback) == (1, 1, True)
 

@@ -25,7 +25,10 @@ from folkmoot.run.options import Asker, Options, new_run_id
 from folkmoot.run.terminal import terminal_asker
 from folkmoot.usage import Usage
 
-_OWN_FLAGS = ("--max-usd", "--max-tokens", "--max-requests", "--store", "--run-id", "--on-change", "--rerun-tools")
+_OWN_FLAGS = (
+    *("--max-usd", "--max-tokens", "--max-requests", "--max-tool-calls", "--max-seconds", "--budget-key"),
+    *("--store", "--run-id", "--on-change", "--rerun-tools"),
+)
 
 
 class _Exited(Exception):

@@ -15,7 +15,7 @@ import pydantic_core
 from folkmoot.compat.metering.apis import Api, Messages, Unknown, find_api
 from folkmoot.models import Model
 from folkmoot.models.formats import Json
-from folkmoot.models.settings import secrets_in
+from folkmoot.models.settings import is_placeholder, secrets_in
 from folkmoot.usage import Price
 
 # These label a request without changing what it asks, and frameworks fill them with random ids.
@@ -98,7 +98,8 @@ def read_request(url: str, headers: Mapping[str, str], content: bytes) -> ModelR
     api, match = found
     named = {name.lower(): value for name, value in headers.items()}
     base_url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{match.string[: match.start()]}"
-    secrets = [*secrets_in(named), *secrets_in(dict(parse_qsl(parts.query))), parts.password or ""]
+    keys = [*secrets_in(named), *secrets_in(dict(parse_qsl(parts.query))), parts.password or ""]
+    secrets = [key for key in keys if not is_placeholder(key)]
     if isinstance(api, Unknown):
         if not _SDKS.search(named.get("user-agent", "")):  # paths such as /runs are common elsewhere
             return None

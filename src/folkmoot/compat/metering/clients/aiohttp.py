@@ -59,11 +59,14 @@ def install(aiohttp: Any) -> None:
 
     @wraps(request)
     def metered_request(session: Any, method: str, url: Any, **options: Any) -> Any:
-        content = _content_of(options) if may_be_paid(method, urlsplit(str(url)).path) else None
-        scope = content and metered_scope()
-        headers = CIMultiDict({**session.headers, **(options.get("headers") or {})})
-        asked = scope and content and read_request(str(url), headers, content)
-        if not (scope and asked):
+        scope = may_be_paid(method, urlsplit(str(url)).path) and metered_scope()
+        content = scope and _content_of(session, options)
+        if not (scope and content):
+            return request(session, method, url, **options)
+        headers = CIMultiDict(session.headers)
+        headers.update(options.get("headers") or {})
+        asked = read_request(str(url), headers, content)
+        if not asked:
             return request(session, method, url, **options)
         headers.popall("content-length", None)
         headers.setdefault("content-type", "application/json")
@@ -88,8 +91,8 @@ def install(aiohttp: Any) -> None:
     aiohttp.ClientSession.request, aiohttp.ClientSession.post = metered_request, metered_post
 
 
-def _content_of(options: dict[str, Any]) -> bytes | None:
-    data = options.get("data") if options.get("json") is None else json.dumps(options["json"])
+def _content_of(session: Any, options: dict[str, Any]) -> bytes | None:
+    data = options.get("data") if options.get("json") is None else session.json_serialize(options["json"])
     return data.encode() if isinstance(data, str) else data if isinstance(data, bytes) else None
 
 
