@@ -152,7 +152,7 @@ class Dispatcher:
             raise ActorError(f"{envelope.what} doesn't fit the handler's type: {error}.", "bad-message") from None
 
         may_come_again = envelope.kept and kind.max_attempts > 1
-        if may_come_again or envelope.budget or actor._needs_journal or current.get():
+        if may_come_again or envelope.budget or envelope.hooks or actor._needs_journal or current.get():
             hooks = actor.hooks_over(message) if isinstance(actor, AgentActor) else ()
             reply = await self._call_in_run(envelope, lambda: handler.function(actor, message), receipt, hooks)
         else:
@@ -263,7 +263,9 @@ class Dispatcher:
             receipt.redact = scope.journal.redact
             await _contained(job.body(scope, result))
 
-        options = Options(envelope.budget, answers=envelope.answers, labels=envelope.labels)
+        options = Options(
+            envelope.budget, answers=envelope.answers, labels=envelope.labels, senders_hooks=envelope.hooks
+        )
         if not current.get():
             options.store, options.run_id, options.attempt = self.store, envelope.id, envelope.attempt
             options.on_change, options.lazy = self.settings.on_change, is_new and not envelope.answers

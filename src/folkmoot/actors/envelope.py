@@ -38,6 +38,7 @@ class Envelope:
     kept: bool = False
     budget: Sequence[Budget] = ()  # its own limits, and the keyed budgets that it is charged to
     labels: Mapping[str, str] | None = None
+    hooks: Sequence[str] = ()  # the classes of its sender's
     answers: Mapping[str, str | bool] | None = None
     chain: tuple[ActorId, ...] = ()
     one_way: bool = False
@@ -83,6 +84,8 @@ class Envelope:
         """All that is stored beside the body, as JSON."""
         names = ("to", "kinds", "max_bytes", "answers", "chain", "one_way", "trace", "labels")
         head = {name: getattr(self, name) for name in names} | {"budget": None}
+        if self.hooks:
+            head["hooks"] = self.hooks
         if self.budget:
             head |= {"budget": own_limits(self.budget), "keys": [one.to_dict() for one in keyed(self.budget)]}
         return json.dumps(head)
@@ -100,6 +103,7 @@ class Envelope:
             kept=True,
             budget=[Budget(**one) for one in (head["budget"], *head.get("keys", ())) if one is not None],
             labels=head.get("labels"),
+            hooks=head.get("hooks", ()),
             answers=head["answers"],
             chain=tuple(ActorId(*one) for one in head["chain"]),
             one_way=head["one_way"],

@@ -23,6 +23,7 @@ from folkmoot.gates.question import ask
 from folkmoot.journal.log import Log
 from folkmoot.result import Question
 from folkmoot.run.answers import changes_in
+from folkmoot.run.hooks import class_names
 from folkmoot.run.scope import Scope, current
 from folkmoot.usage import Usage
 from folkmoot.values import fingerprint
@@ -91,7 +92,8 @@ async def post_to_all(
     """No reply comes to give anything back, so each gets just the budget given for it, and that is spent for good."""
     limited = {name: 0 for name in COUNTED if any(name in account.limits for account in own_accounts(scope))}
     given: dict[str, Any] = limited | own_limits(envelope.budget)
-    envelope.labels, keys = labels_at(scope), keys_for(scope, transport, envelope.budget)
+    keys = keys_for(scope, transport, envelope.budget)
+    mark_as_sent_from(scope, envelope)
 
     async def compute(scope: Scope) -> None:
         for to in await targets():
@@ -136,9 +138,10 @@ def check_keys(transport: Transport, given: Budgets) -> None:
         )
 
 
-def labels_at(scope: Scope) -> dict[str, str] | None:
-    """What a run has its actors do is filed under its labels too."""
-    return dict(scope.journal.info.tags.labels) or None
+def mark_as_sent_from(scope: Scope, envelope: Envelope) -> None:
+    """What a run has its actors do is filed under its labels too, and needs hooks like its own."""
+    envelope.labels = dict(scope.journal.info.tags.labels) or None
+    envelope.hooks = sorted({*class_names(scope.hooks), *scope.run.options.senders_hooks})
 
 
 async def _lend(scope: Scope, work: Callable[[Budget], Awaitable[Usage | None]], most: Budget | None) -> None:
@@ -166,7 +169,8 @@ def _address(scope: Scope, transport: Transport, envelope: Envelope) -> None:
 
 async def _send_away(scope: Scope, transport: Transport, envelope: Envelope, timeout: float | None) -> Receipt:
     most, receipt, before = Budget(**own_limits(envelope.budget)), Receipt(), Usage()
-    envelope.labels, keys = labels_at(scope), keys_for(scope, transport, envelope.budget)
+    keys = keys_for(scope, transport, envelope.budget)
+    mark_as_sent_from(scope, envelope)
 
     async def work(allowance: Budget) -> Usage | None:
         nonlocal receipt

@@ -269,7 +269,7 @@ class Runtime:
         envelope = self._envelope(task, ActorId(type, f"run {run_id}"), budget, run_id, is_task=True)
         if parent:
             envelope.budget = [*envelope.budget, *journaled.keys_for(parent, self._transport, None)]
-            envelope.labels = journaled.labels_at(parent)
+            journaled.mark_as_sent_from(parent, envelope)
         await self._transport.post(replace(envelope, one_way=True), self.timeout)
         return run_id
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, get_args, overload
 
 from folkmoot.agent.calling import MAX_RESULT_BYTES
 from folkmoot.agent.conversational import Conversational
+from folkmoot.agent.guarding import put_in_force
 from folkmoot.agent.instructions import Instructions, check_instructions
 from folkmoot.agent.loop import AgentLoop, Role, by_wire_name
 from folkmoot.agent.output import Output
@@ -23,7 +24,7 @@ from folkmoot.models import Model
 from folkmoot.models.base import as_model
 from folkmoot.models.checks import require
 from folkmoot.result import Result
-from folkmoot.run.hooks import Hooks, as_hooks, covering
+from folkmoot.run.hooks import Hooks, as_hooks
 from folkmoot.run.job import MAX_DEPTH
 from folkmoot.run.scope import Scope
 
@@ -176,9 +177,7 @@ class Agent(Conversational[T]):
         result.output = message.data if is_typed else message.text
 
     def _loop(self, turn: Turn, view: View) -> AgentLoop:
-        scope = turn.scope
-        if self.hooks:  # as a member, the run that they cover is the chat's
-            scope.hooks = covering(scope.hooks, self.hooks, parent_of(scope.step))
+        put_in_force(turn.scope, self.name, self.hooks, parent_of(turn.scope.step))  # a member's cover its chat's run
         role = Role(
             name=self.name,
             model=self.model,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from folkmoot.agent.continuing import attach_tool_rounds, keep, restore
-from folkmoot.agent.guarding import blocked, passed_history, screened
+from folkmoot.agent.guarding import blocked, passed_history, put_in_force, screened
 from folkmoot.errors import ConfigError
 from folkmoot.journal.past import Past
 from folkmoot.journal.stored import dump_message
@@ -15,7 +15,7 @@ from folkmoot.members.member import Member
 from folkmoot.members.view import ConversationState
 from folkmoot.messages import USER, Attachment, Message, content
 from folkmoot.result import Result
-from folkmoot.run.hooks import Hooks, covering
+from folkmoot.run.hooks import Hooks
 from folkmoot.run.job import Job
 from folkmoot.run.runnable import Runnable
 from folkmoot.run.scope import Scope
@@ -82,7 +82,7 @@ class Conversational(Member, Runnable[Task, T]):
         added = Past()
 
         async def body(scope: Scope, result: Result[Any]) -> None:
-            scope.hooks = covering(scope.hooks, self.hooks, scope.step)
+            put_in_force(scope, self.name, self.hooks, scope.step)
             earlier = past or (None if scope.step else scope.journal.past)
             result.messages += earlier.messages if earlier else ()
             try:

@@ -2,19 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from folkmoot.errors import Blocked
+from folkmoot.errors import Blocked, ConfigError, HookFailed
 from folkmoot.events import Recorded, RunStarted, Said
 from folkmoot.gates.hooks import pass_input
 from folkmoot.journal.log import BLOCKED, INPUT
 from folkmoot.journal.stored import dump_message, load_message
 from folkmoot.messages import USER, Message, carrying
 from folkmoot.result import Stop
+from folkmoot.run.hooks import Hooks, class_names, covering
+from folkmoot.run.outlines import outline_of
 from folkmoot.run.scope import Scope
-from folkmoot.run.screening import WITHHELD, outline_of
+from folkmoot.run.screening import WITHHELD
 from folkmoot.store.search import retitle
+
+
+def put_in_force(scope: Scope, name: str, hooks: Sequence[Hooks], step: str) -> None:
+    """Have the `hooks` of the agent or chat `name` hold within `scope`, as those of the run `step`.
+
+    Hooks are code, so they can't travel with a message. An actor's agent must have its own in their place.
+    """
+    scope.hooks = covering(scope.hooks, hooks, step)
+    for needed in scope.run.options.senders_hooks:
+        if needed not in class_names(scope.hooks):
+            raise scope.run.refuse(
+                ConfigError(
+                    f'"{name}" was sent work by a run with the hooks {needed}, which can\'t reach an actor that has a '
+                    f"run of its own. Give it hooks=[{needed}()] too, where it is made."
+                )
+            )
 
 
 async def screened(scope: Scope, history: list[Message], task: Message) -> tuple[list[Message], Message]:
@@ -31,6 +50,11 @@ async def screened(scope: Scope, history: list[Message], task: Message) -> tuple
     except Blocked:
         journal.add(Recorded(step, "on_input", "", outline_of(task.text, "")))
         raise
+    if _is_empty(passed):
+        raise HookFailed(
+            "The on_input hooks left nothing of the task, so there is nothing to answer. "
+            'Have them return a stand-in, such as "[removed]", or raise Blocked.'
+        )
     value = outline_of(task.text, passed.text) | {"task": dump_message(passed)}
     is_unchecked = any(map(_needs_check, history))
     if is_unchecked:
@@ -63,19 +87,24 @@ def _checked(message: Message) -> Message:
     return carrying(message, message.tool_rounds, is_checked=True)
 
 
+def _is_empty(message: Message) -> bool:
+    return not (message.text.strip() or message.images or message.documents)
+
+
 def _needs_check(message: Message) -> bool:
     """A client that keeps its own history sends a person's words again as they were typed."""
     return message.speaker == USER and not message.is_checked
 
 
 async def _screened_history(scope: Scope, history: list[Message]) -> list[Message]:
-    """A message that is blocked is left out, as it was when it was new."""
+    """A message that is blocked or emptied is left out, as it was when it was new."""
     kept = []
     for message in history:
         if not _needs_check(message):
             kept.append(message)
             continue
         with suppress(Blocked):
-            text = await pass_input(scope, message.text, may_block=False)
-            kept.append(carrying(replace(message, text=text), message.tool_rounds, is_checked=True))
+            passed = replace(message, text=await pass_input(scope, message.text, may_block=False))
+            if not _is_empty(passed):
+                kept.append(carrying(passed, message.tool_rounds, is_checked=True))
     return kept

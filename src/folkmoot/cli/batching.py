@@ -22,8 +22,8 @@ from folkmoot.errors import BudgetExceeded, ConfigError
 from folkmoot.otel import traced_from_environment
 from folkmoot.result import UNFINISHED
 from folkmoot.run.batches import Batch
-from folkmoot.run.hooks import has
-from folkmoot.teamfile import Team, load_team
+from folkmoot.run.hooks import screens_input
+from folkmoot.teamfile import load_team
 from folkmoot.teamfile.tasks import Task, read_keyed_tasks
 from folkmoot.usage import Usage
 
@@ -47,7 +47,7 @@ def batch(
     with redirect_stdout(sys.stderr):  # for whatever the team's Python files print
         loaded = load_team(team, model)
     loaded.require_ready()
-    tasks = read_keyed_tasks(tasks_file, by_place=_has_input_hooks(loaded))
+    tasks = read_keyed_tasks(tasks_file, by_place=screens_input(getattr(loaded.runnable, "hooks", ())))
     if os.path.exists(out) and os.path.samefile(out, tasks_file):
         raise ConfigError(f"The results would replace the tasks in {tasks_file}. Give --out another name.")
     work = Batch(
@@ -65,11 +65,6 @@ def batch(
     finally:
         output.write(tasks)
     sys.exit(code)
-
-
-def _has_input_hooks(team: Team) -> bool:
-    """If so, not even a digest of a task may be stored, and so none may be its key."""
-    return any(has(hooks, "on_input") for hooks in getattr(team.runnable, "hooks", ()))
 
 
 class _Tally:

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from folkmoot.errors import ConfigError, InputNeeded
-from folkmoot.events import Answered, Asked
+from folkmoot.events import Answered, Asked, Recorded, step_in
 from folkmoot.gates.hooks import pass_input
+from folkmoot.journal.log import INPUT
 from folkmoot.messages import clip
 from folkmoot.result import Question
 from folkmoot.run.answers import read_answer
+from folkmoot.run.outlines import outline_of
 from folkmoot.run.scope import Scope
 
 
@@ -40,7 +42,9 @@ async def ask(scope: Scope, question: Question, check: Callable[[str], object] |
             f'Resume it with the same store, and answers={{"{step}": ...}}.'
         )
     if question.kind == "message":
-        answer = await pass_input(scope, answer)
+        given, answer = answer, await pass_input(scope, answer)
+        if answer != given:  # so that the same words are known if they are sent again
+            journal.add(Recorded(step_in(step, INPUT), "on_input", "", outline_of(given, answer)))
     await journal.commit(Answered(step, answer))
     return answer
 

@@ -18,7 +18,8 @@ from folkmoot.store.sql import Statement
 def unrecorded_scope(outer: Scope) -> Scope:
     """A scope under the budgets of `outer`, but not under its hooks."""
     step = outer.at(f"hook{len(outer.journal.events)}")  # a hook that was cut off starts afresh
-    scope = Scope(Run(_SpendOnly(outer.journal, step), replace(outer.run.options, ask=None)), step)
+    options = replace(outer.run.options, ask=None, senders_hooks=())
+    scope = Scope(Run(_SpendOnly(outer.journal, step), options), step)
     scope.accounts, scope.deps, scope.depth_left = outer.accounts, outer.deps, outer.depth_left
     return scope
 

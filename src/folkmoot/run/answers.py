@@ -11,11 +11,12 @@ from functools import partial
 from typing import Any
 
 from folkmoot.errors import ConfigError, quoted, suggest
-from folkmoot.events import Answered, Asked
-from folkmoot.journal.log import Log
+from folkmoot.events import Answered, Asked, Recorded, step_in
+from folkmoot.journal.log import INPUT, Log
 from folkmoot.journal.writer import Journal
 from folkmoot.messages import clip, encodable
 from folkmoot.result import Approve, Question
+from folkmoot.run.outlines import fits_outline
 from folkmoot.values import plain
 
 _YES = ("y", "yes", "ok", "true", "approve", "approved")
@@ -98,9 +99,15 @@ def check_answers(journal: Log, answers: Mapping[str, Any]) -> dict[str, str]:
         answer = read_answer(asked.question, given)
         if not earlier:
             new[step] = answer
-        elif earlier.answer != answer:
+        elif not _is_the_same(journal, earlier, answer):
             raise ConfigError(f'The question "{step}" already has another answer. To change it, fork the run.')
     return new
+
+
+def _is_the_same(journal: Log, earlier: Answered, answer: str) -> bool:
+    """Whether `answer` is the `earlier` one, as it is stored or as it was before hooks changed it."""
+    outline = journal.find(Recorded, step_in(earlier.step, INPUT))
+    return answer == earlier.answer or (outline is not None and fits_outline(answer, outline.value, earlier.answer))
 
 
 class GivenAnswers:

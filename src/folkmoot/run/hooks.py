@@ -60,6 +60,16 @@ def has(hooks: Hooks, point: Point) -> bool:
     return point in vars(hooks) or getattr(type(hooks), point) is not getattr(Hooks, point)
 
 
+def screens_input(hooks: Iterable[Hooks]) -> bool:
+    """Whether a task must pass any of these before anything of it, even a digest, is stored."""
+    return any(has(one, "on_input") for one in hooks)
+
+
+def class_names(active: Iterable[ActiveHook]) -> list[str]:
+    """What other processes know these hooks by."""
+    return [type(one.hooks).__name__ for one in active]
+
+
 def covering(active: tuple[ActiveHook, ...], own: Iterable[Hooks], step: str) -> tuple[ActiveHook, ...]:
     """The hooks in force within the run `step`, outermost first. One that is given twice runs once."""
     for hooks in own:
