@@ -25,6 +25,7 @@ from folkmoot.run.options import Options
 from folkmoot.run.scope import current
 from folkmoot.run.screening import is_same_call
 from folkmoot.store import Store, open_store
+from folkmoot.store.batches import save_size
 from folkmoot.usage import Usage
 from folkmoot.values import fingerprint
 
@@ -90,6 +91,7 @@ class Batch(Generic[K]):
         """Each key with its result, as it ends. Those that had finished before come first."""
         async with open_store(self.options.store) as store:
             keys = await self._in_order(store)
+            await save_size(store, self.id, len(keys))
             options = replace(self.options, store=store, batch_id=self.id, budget=await self._budgets(store))
             options.on_change = options.on_change or "continue"
             async with aclosing(self._run(keys, options)) as results:

@@ -6,6 +6,8 @@ import asyncio
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
+from unicodedata import category
+from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Header, Query, Response
 from fastapi.security import HTTPBearer
@@ -17,6 +19,7 @@ from folkmoot.server.data import listed, result_data, to_json
 from folkmoot.server.sessions import CallerSession
 from folkmoot.server.stream import event_stream, run_events
 from folkmoot.service import Session
+from folkmoot.store import RunFilter
 from folkmoot.values import plain
 from folkmoot.views import as_html, as_markdown
 
@@ -56,7 +59,7 @@ async def get_spend(
     since: Annotated[datetime | None, Query(description="A date or a time, in UTC unless it says otherwise.")] = None,
 ) -> Response:
     """What runs have used, in groups. `by` may be repeated."""
-    groups = await session.spend(by, _pairs(label), since and since.replace(tzinfo=since.tzinfo or UTC))
+    groups = await session.spend(by, label_pairs(label), since and since.replace(tzinfo=since.tzinfo or UTC))
     return _json({"groups": [{"by": dict(zip(by, key, strict=True)), "usage": plain(groups[key])} for key in groups]})
 
 
@@ -66,15 +69,14 @@ async def list_runs(
     search: Annotated[str, Query(max_length=200, description="Part of an id, name, status or task.")] = "",
     label: Labels = (),
     conversation_id: Annotated[str | None, Query(max_length=200)] = None,
-    before: Annotated[int | None, Query(ge=0, lt=2**53)] = None,
+    status: Annotated[str | None, Query(max_length=40)] = None,
+    before: Annotated[str | None, Query(max_length=200, description="The `next` of the page before.")] = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
 ) -> Any:
     """The store's runs, newest first, whichever process wrote them."""
-    found = await session.runs(
-        search=search.strip(), labels=_pairs(label), conversation_id=conversation_id, before=before, limit=limit + 1
-    )
-    runs = [listed(info, session.access) for info in found[:limit]]
-    return {"runs": runs, "next": found[limit - 1].key if len(found) > limit else None}
+    where = RunFilter(search=search.strip(), labels=label_pairs(label), conversation_id=conversation_id)
+    page = await session.listing.runs(where, status=status, before=before, limit=limit)
+    return {"runs": [listed(info, session.access) for info in page.rows], "next": page.next}
 
 
 @router.post("/runs", status_code=202, response_model=shapes.RunSummary)
@@ -142,8 +144,10 @@ async def export_run(session: CallerSession, run_id: str, format: Literal["html"
     render, media_type, suffix = _FILES[format]
     async with session.reading(run_id) as log:
         text = await asyncio.to_thread(render, log)
-    name = "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in run_id)
-    headers = {"Content-Disposition": f'attachment; filename="{name}.{suffix}"'}
+    name = "".join(letter if category(letter)[0] in "LMN" else "-" for letter in run_id) + f".{suffix}"
+    in_ascii = "".join(letter if letter.isascii() else "-" for letter in name)
+    in_any_script = "" if name.isascii() else f"; filename*=UTF-8''{quote(name)}"
+    headers = {"Content-Disposition": f'attachment; filename="{in_ascii}"{in_any_script}'}
     return Response(text, headers=headers, media_type=media_type)
 
 
@@ -164,7 +168,8 @@ async def _summary(session: Session, run_id: str) -> dict[str, Any]:
     return listed(await session.info(run_id), session.access)
 
 
-def _pairs(labels: Sequence[str]) -> dict[str, str]:
+def label_pairs(labels: Sequence[str]) -> dict[str, str]:
+    """Labels as a query gives them, each `name=value`."""
     if not all("=" in label for label in labels):
         raise ConfigError("Give each label as name=value, as in ?label=customer=7.")
     return dict(label.split("=", 1) for label in labels)

@@ -113,7 +113,7 @@ class RunSummary(BaseModel):
 
 class RunPage(BaseModel):
     runs: list[RunSummary]
-    next: int | None = Field(description="What to pass as `before` for the next page, if there is one.")
+    next: int | str | None = Field(description="What to pass as `before` for the next page, if there is one.")
 
 
 class RunDetail(RunSummary):

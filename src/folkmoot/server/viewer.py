@@ -47,7 +47,7 @@ async def me(session: CallerSession) -> dict[str, Any]:
             "name": name,
             "description": session.description(name),
             "task": team.task,
-            "budget": session.ceiling(team),
+            "budget": await session.ceiling(team),
             "converses": teams.converses(name),
         }
         for name, team in teams.by_name.items()

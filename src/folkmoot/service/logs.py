@@ -11,15 +11,18 @@ from collections import deque
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
+from folkmoot.errors import StoreError
 from folkmoot.events import Event, Recorded, Setup
 from folkmoot.journal.log import Log
 from folkmoot.run import lease
 from folkmoot.run.manage import as_listed, recounted
-from folkmoot.service.refusals import Refused
+from folkmoot.service.refusals import Refused, logger
 from folkmoot.store import RunInfo, Store
+from folkmoot.views.questions import OpenQuestion, open_questions
 
 RECENT_RUNS_KEPT = 8
 CRASHED_TOTALS_KEPT = 1000
+WAITING_RUNS_KEPT = 1000
 
 
 class _WithoutSetups(Log):
@@ -61,6 +64,7 @@ class Logs:
         self._in_use: WeakValueDictionary[tuple[str, float, bool], SharedLog] = WeakValueDictionary()
         self._recent: deque[SharedLog] = deque(maxlen=RECENT_RUNS_KEPT)
         self._crashed: dict[tuple[str, float, int], RunInfo] = {}
+        self._questions: dict[tuple[str, float, int, bool], list[OpenQuestion]] = {}
 
     def share(self, info: RunInfo, *, for_staff: bool) -> SharedLog:
         """The run stays decoded for as long as the caller keeps this."""
@@ -77,6 +81,25 @@ class Logs:
         """Keep no journal that isn't in use, since some have been deleted."""
         self._recent.clear()
         self._crashed.clear()
+        self._questions.clear()
+
+    async def questions(self, run: RunInfo, *, for_staff: bool) -> list[OpenQuestion]:
+        """Clients poll, and a waiting run changes only once its lease is taken again, so its journal is read once."""
+        key = run.id, run.created, run.fence, for_staff
+        found = self._questions.pop(key, None)
+        if found is None:
+            log = (Log if for_staff else _WithoutSetups)(self._store, run)
+            try:
+                await log.refresh()
+            except StoreError as error:  # one damaged run must not hide the others, and showing it reports the damage
+                logger.warning("Can't read the questions of the run %r: %s", run.id, error)
+                return []
+            found = open_questions(log)
+        if run.status == "waiting":
+            self._questions[key] = found
+        if len(self._questions) > WAITING_RUNS_KEPT:
+            del self._questions[next(iter(self._questions))]  # the one that was asked for longest ago
+        return found
 
     async def listed(self, stored: RunInfo) -> RunInfo:
         """Clients poll, and counting what a crashed run spent takes its whole journal, so that is done once."""

@@ -142,7 +142,7 @@ class Service:
         team = self.teams.of(started)
         if not started or not team:
             raise Refused("conflict", "This server was not given the team of that run.")
-        owner, deps, source = await self._owner_of(log.info, by), self._deps, team.source
+        owner, deps, source = await self.owner_of(log.info, by), self._deps, team.source
         if OWNER_DEPS in (started.source or {}):
             if not owner or owner.deps is None:
                 raise OwnerAway
@@ -177,7 +177,8 @@ class Service:
             if info not in self._not_parked and await self._try_to_pick_up(info, caller):
                 self._not_parked.add(info)
 
-    async def _owner_of(self, run: RunInfo, by: Caller | None) -> Caller | None:
+    async def owner_of(self, run: RunInfo, by: Caller | None) -> Caller | None:
+        """The caller for whom the run goes on when `by` moves it, if that is known."""
         owner_id = run.tags.caller
         if by and by.id == owner_id:
             return by

@@ -25,6 +25,7 @@ from folkmoot.run.reports import Group, add_up_spend
 from folkmoot.service import pickup
 from folkmoot.service.callers import Access, Caller, needs_review, prefix_in
 from folkmoot.service.following import Follower
+from folkmoot.service.listing import Listing
 from folkmoot.service.refusals import WAITS_FOR_REVIEW, Refused
 from folkmoot.service.service import OwnerAway, Service
 from folkmoot.service.teams import job_for
@@ -46,6 +47,7 @@ class Session:
     def __init__(self, service: Service, caller: Caller | None) -> None:
         self.teams = service.teams
         self.access = Access(caller)
+        self.listing = Listing(service.store, service.logs, self.access)
         self._service = service
         self._store = service.store
         self._caller = caller
@@ -59,9 +61,15 @@ class Session:
         gives_them_away = instructions.startswith(team.description)
         return "" if gives_them_away and not self.access.is_staff else team.description
 
-    def ceiling(self, team: Team) -> dict[str, float]:
-        """The most that the caller's run of `team` may have."""
-        return self.teams.budget_for(team, self._caller, Budget())[0].limits()
+    async def ceiling(self, team: Team, run: RunInfo | None = None) -> dict[str, float]:
+        """The most that `run` may have, which depends on its owner, or else a new run of the caller's."""
+        owner = self._caller
+        if run:
+            try:
+                owner = await self._service.owner_of(run, self._caller)
+            except FolkmootError:  # a resume will say so
+                owner = None
+        return self.teams.budget_for(team, owner, Budget())[0].limits()
 
     async def find(self, run_id: str, *, wait_for_start: bool = False) -> RunInfo | None:
         """The run, if the caller has one of that id. With `wait_for_start`, one that is starting here counts."""
@@ -219,16 +227,20 @@ class Session:
         else:
             raise Refused("conflict", f'The run "{run_id}" is not running or waiting. Its status is {run.status}.')
 
-    async def fork(self, run_id: str, at: int, new_id: str | None = None) -> str:
-        """Copy a run up to a turn, and return the copy's id. The copy has the same owner, and costs nothing yet."""
+    async def fork(self, run_id: str, at: int | None, new_id: str | None = None, *, before: str | None = None) -> str:
+        """Copy a run up to a turn or a step, and return the copy's id. It has the same owner, and costs nothing yet."""
         async with self.reading(run_id) as log:
             original = log.info.id
-            was_reviewed = any(isinstance(event, Asked) and needs_review(event.question) for event in log.events)
-        if was_reviewed and not self.access.may_approve:  # the copy could have the approval, and not yet its effect
-            raise Refused("forbidden", "Only staff can fork a run that has been put to them for review.")
+            if not self.may_fork(log):
+                raise Refused("forbidden", "Only staff can fork a run that has been put to them for review.")
         copy = prefix_in(original) + (new_id or new_run_id())
         await self._require_unused(copy)
-        return self.access.shown_id(await fork_run(self._store, original, at, copy))
+        return self.access.shown_id(await fork_run(self._store, original, at, copy, before=before))
+
+    def may_fork(self, log: Log) -> bool:
+        """The copy of a run that was reviewed could have the approval, and not yet its effect."""
+        reviews = (event for event in log.events if isinstance(event, Asked) and needs_review(event.question))
+        return self.access.may_approve or not any(reviews)
 
     async def delete(self, run_id: str) -> None:
         """Remove a run and its forks for good."""

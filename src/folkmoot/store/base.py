@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 
 from folkmoot.errors import RunLocked, StoreError
 from folkmoot.store import owners
+from folkmoot.store.indexes import FOR_MANY_RUNS, MANY_RUNS
 from folkmoot.store.migrations import FORMAT_VERSION as FORMAT_VERSION, MIGRATIONS
 from folkmoot.store.migrations.format_2 import AS_IF_MIGRATED
 from folkmoot.store.runs import COLUMNS, TAG_COLUMNS, RunFilter, RunInfo as RunInfo, Tags
 from folkmoot.store.search import INSERT_WORDS, words
-from folkmoot.store.sql import SPAN, Dialect, Script, Sql as Sql, Statement, marks, short
+from folkmoot.store.sql import SPAN, SQLITE, Dialect, Script, Sql as Sql, Statement, as_script, marks, short
 from folkmoot.store.tally import SAVE_LINE, Line
 from folkmoot.usage import Usage
 
@@ -26,6 +27,9 @@ REMEMBERED_BY = "remembered-by/"  # and a run's id: the record of what it added 
 
 _NO_TAGS = Tags()
 _ALL_RUNS = RunFilter()
+_BY_LABEL = (
+    "(SELECT run FROM labels WHERE name = ? AND value = ?) labelled CROSS JOIN runs WHERE runs.key = labelled.run AND"
+)
 
 
 class Row(NamedTuple):
@@ -162,12 +166,28 @@ class Store(ABC):
         self, where: RunFilter = _ALL_RUNS, *, search: str = "", before: int | None = None, limit: int = 50
     ) -> list[RunInfo]:
         """Newest first. `before` is the key of the last run on the previous page."""
-        test, params = (replace(where, search=search) if search else where).as_sql()
+        where = replace(where, search=search) if search else where
+        source, order = "runs WHERE", "key"
+        label: Sequence[str] = ()
+        if where.labels:  # walk one label's index as far as the page goes, and don't gather all of its runs
+            label, *others = where.labels.items()
+            where = replace(where, labels=dict(others))
+            source, order = _BY_LABEL, "labelled.run"
+        test, params = where.as_sql()
         rows = await self.select(
-            f"SELECT {COLUMNS} FROM runs WHERE key < ? AND {test} ORDER BY key DESC LIMIT ?",
+            f"SELECT {COLUMNS} FROM {source} {order} < ? AND {test} ORDER BY {order} DESC LIMIT ?",
+            *label,
             SPAN if before is None else before,
             *params,
             limit,
+        )
+        return [RunInfo.from_row(row) for row in rows]
+
+    async def waiting(self, caller: str | None, limit: int) -> list[RunInfo]:
+        """The runs that have waited longest for a person: everyone's, or one caller's."""
+        test, params = RunFilter(caller=caller).as_sql()
+        rows = await self.select(
+            f"SELECT {COLUMNS} FROM runs WHERE status = 'waiting' AND {test} ORDER BY updated LIMIT ?", *params, limit
         )
         return [RunInfo.from_row(row) for row in rows]
 
@@ -191,6 +211,8 @@ class Store(ABC):
             key = made[0][0]
             yield Sql(INSERT_WORDS, [(key, searchable)])
             yield _save_labels(key, tags.labels)
+            if self.dialect is SQLITE and key % MANY_RUNS == 0:
+                yield from as_script(FOR_MANY_RUNS)
             return made
 
         rows = await self.transact(script)

@@ -24,8 +24,8 @@ class Tags:
 
     def as_row(self) -> tuple[str | None, ...]:
         """The values of `TAG_COLUMNS`."""
-        labels = json.dumps(dict(self.labels), ensure_ascii=False) if self.labels else None
-        budgets = json.dumps(self.budgets, ensure_ascii=False) if self.budgets else None
+        labels = _as_json(dict(self.labels)) if self.labels else None
+        budgets = _as_json(self.budgets) if self.budgets else None
         return labels, budgets, self.conversation_id, self.caller, self.batch_id, self.forked_from
 
 
@@ -76,7 +76,10 @@ COLUMNS = (
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunFilter:
-    """The runs that meet all of these. `statuses` are as stored, where a run that crashed is still `running`."""
+    """The runs that meet all of these. `statuses` are as stored, where a run that crashed is still `running`.
+
+    `model`, `agent`, `spent_from` and `spent_until` are about one line of a run's bill, and so go by the hour.
+    """
 
     labels: Mapping[str, str] = field(default_factory=dict, hash=False)
     statuses: Sequence[str] = ()
@@ -86,6 +89,27 @@ class RunFilter:
     caller: str | None = None
     batch_id: str | None = None
     search: str = ""  # each of its words is somewhere in the id, name, status or task
+    name: str | None = None
+    in_no_batch: bool = False
+    budget_key: str | None = None
+    model: str | None = None
+    agent: str | None = None
+    spent_from: float | None = None
+    spent_until: float | None = None
+
+    @property
+    def reads_bills(self) -> bool:
+        """Whether it needs the table `spend`, which format 1 lacks."""
+        return bool(self._of_a_bill())
+
+    def _of_a_bill(self) -> dict[str, Any]:
+        tests = {
+            "bill.model = ?": self.model,
+            "bill.agent = ?": self.agent,
+            "bill.hour >= ?": self.spent_from and int(self.spent_from // 3600),
+            "bill.hour < ?": self.spent_until and int(self.spent_until // 3600),
+        }
+        return {test: value for test, value in tests.items() if value is not None}
 
     def as_sql(self) -> tuple[str, list[Any]]:
         """A condition on the table `runs`, and its parameters."""
@@ -98,10 +122,17 @@ class RunFilter:
 
         if self.run_id is not None:
             require("runs.id = ?", self.run_id)
-        for column in ("conversation_id", "caller", "batch_id"):
+        for column in ("conversation_id", "caller", "batch_id", "name"):
             value = getattr(self, column)
             if value is not None:
                 require(f"runs.{column} = ?", value)
+        if self.in_no_batch:
+            require("runs.batch_id IS NULL")
+        if self.budget_key is not None:  # unlike LIKE, this minds letter case in both databases
+            require("replace(runs.budgets, ?, '') <> runs.budgets", f'"key": {_as_json(self.budget_key)}')
+        if of_a_bill := self._of_a_bill():
+            line = " AND ".join(of_a_bill)
+            require(f"EXISTS (SELECT 1 FROM spend bill WHERE bill.run = runs.key AND {line})", *of_a_bill.values())
         if self.statuses:
             require(f"runs.status IN ({marks(self.statuses)})", *map(storable, self.statuses))
         if self.started_since is not None:
@@ -112,3 +143,7 @@ class RunFilter:
             in_words = "EXISTS (SELECT 1 FROM words WHERE words.run = runs.key AND folded LIKE ? ESCAPE '!')"
             require(f"(runs.status LIKE ? ESCAPE '!' OR {in_words})", like, like)
         return " AND ".join(tests) or "1 = 1", params
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,14 +1,15 @@
 """Format 2: labels, spend, keyed budgets, search, conversations and mailboxes.
 
 In the statements, `{key}` is a generated integer key, and `{clustered}` saves SQLite a separate index for the primary
-key. Each table and index takes a page of every SQLite file, so an index that only a large store needs is PostgreSQL's.
+key. Each table and index takes a page of every SQLite file, so those that only a large store needs are in `indexes`.
 """
 
 from __future__ import annotations
 
+from folkmoot.store.indexes import FOR_MANY_RUNS, MANY_RUNS
 from folkmoot.store.migrations.backfill import backfill
 from folkmoot.store.migrations.mailboxes import MAILBOXES, line_up
-from folkmoot.store.sql import POSTGRES, Dialect, Script, Sql
+from folkmoot.store.sql import POSTGRES, Dialect, Script, Sql, as_script
 
 _RUNS = (
     # Every statement by which a process of format 1 takes, writes or deletes a run names this column, and so now fails.
@@ -38,12 +39,6 @@ _CONVERSATIONS = (
     "CREATE TABLE conversations (id TEXT, place BIGINT, run_id TEXT, data TEXT, PRIMARY KEY (id, place))",
 )
 
-_POSTGRES_ONLY = (
-    "CREATE INDEX runs_by_batch ON runs (batch_id, key) WHERE batch_id IS NOT NULL",
-    "CREATE INDEX runs_by_caller ON runs (caller, key) WHERE caller IS NOT NULL",
-    "CREATE INDEX runs_by_parent ON runs (forked_from) WHERE forked_from IS NOT NULL",
-)
-
 # Put before a SELECT, this lets it read a store of format 1 as if it had been migrated.
 AS_IF_MIGRATED = """WITH runs AS NOT MATERIALIZED (SELECT *, fence AS fencing_token, CAST(NULL AS TEXT) AS labels,
 CAST(NULL AS TEXT) AS conversation_id, CAST(NULL AS TEXT) AS caller, CAST(NULL AS TEXT) AS batch_id,
@@ -55,8 +50,11 @@ words AS NOT MATERIALIZED (SELECT key AS run, lower(id || ' ' || name || ' ' || 
 
 def migrate(dialect: Dialect) -> Script[list[str]]:
     """Add the tables, and fill them in for the runs that are already there."""
-    for text in _RUNS + _SPEND + _CONVERSATIONS + MAILBOXES + (_POSTGRES_ONLY if dialect is POSTGRES else ()):
+    for text in _RUNS + _SPEND + _CONVERSATIONS + MAILBOXES:
         yield Sql(text.format(key=dialect.key, clustered=dialect.clustered))
+    [(runs,)] = yield Sql("SELECT count(*) FROM runs")
+    if dialect is POSTGRES or runs >= MANY_RUNS:
+        yield from as_script(FOR_MANY_RUNS)
     filled_in = yield from backfill()
     filled_in += yield from line_up(dialect)
     return ["Added the tables for labels, spend, keyed budgets, search, conversations and mailboxes.", *filled_in]
