@@ -141,7 +141,8 @@ class Setup(Event):
 class CallStarted(Event):
     """A request is about to be sent. It stands at this worst case, in tokens and dollars, until it ends.
 
-    `setup` is the `seq` of its `Setup`, or 0 in format 1.
+    `setup` is the `seq` of its `Setup`, or 0 in format 1. Its `recipe` has what the rest of the journal doesn't tell of
+    its messages, if anything.
     """
 
     kind = "call"
@@ -152,6 +153,7 @@ class CallStarted(Event):
     cap: int
     usd: float | None = None
     setup: int = 0
+    recipe: dict[str, Any] | None = field(default=None, kw_only=True, compare=False, repr=False)
 
 
 @dataclass(slots=True)

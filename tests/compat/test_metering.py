@@ -8,10 +8,10 @@ import pytest
 
 from folkmoot.compat.metering.bounds import Bound
 from folkmoot.compat.metering.history import History, Sent
-from folkmoot.compat.metering.recording import Recording
 from folkmoot.compat.metering.request import read_request
 from folkmoot.compat.metering.response import Head, Incoming
 from folkmoot.events import CallEnded
+from folkmoot.journal.recording import Recording, request_at
 from folkmoot.usage import Tokens
 from tests.frameworks import provider
 
@@ -31,7 +31,8 @@ def request_to(path, **body):
 
 def test_every_request_can_be_rebuilt_from_its_differences():
     chance, replies, texts = random.Random(0), {}, [""]
-    history = History(SimpleNamespace(events=[], find=lambda kind, step: replies.get(step)))
+    log = SimpleNamespace(events=[], find=lambda kind, step: replies.get(step))
+    history = History(log)
     for step in map(str, range(300)):
         old = chance.choice(texts[-5:])
         start, end = sorted(chance.choice([0, len(old), chance.randint(0, len(old))]) for _ in range(2))
@@ -42,7 +43,7 @@ def test_every_request_can_be_rebuilt_from_its_differences():
         history.add(Sent(step, text, 0, 0), earlier)
         texts.append(text)
 
-    assert [history.text_at(step) for step in replies] == texts[1:]
+    assert [request_at(log, step) for step in replies] == texts[1:]
 
 
 @pytest.mark.parametrize("api", PATHS)

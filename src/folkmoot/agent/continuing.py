@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from folkmoot.gates.setups import recipes_of
 from folkmoot.journal.past import Past
+from folkmoot.journal.recipes import PAST_VIEW
 from folkmoot.journal.stored import load_documents, load_images
 from folkmoot.members.view import ConversationState, View
 from folkmoot.messages import Message, carrying
@@ -19,9 +21,18 @@ def restore(past: Past, run: Run) -> ConversationState:
     for model, header, items, count in past.token_counts.values():
         run.token_counts[model, bytes.fromhex(header), bytes.fromhex(items)] = count
     state = ConversationState(floor=past.floor)
-    for name, view in past.views.items():
-        state.views[name] = View(map(_load_item, view["parts"]), view["seen"], view["until"])
+    for name in past.views:
+        state.views[name] = stored_view(past, name)
+    recipes_of(run).note_past(past)
     return state
+
+
+def stored_view(past: Past, name: str) -> View:
+    """The view of a member whom an earlier run has left with a cut."""
+    stored = past.views[name]
+    view = View(seen=stored["seen"], own_until=stored["until"])
+    view.prompt.add_from(PAST_VIEW, map(_load_item, stored["parts"]))
+    return view
 
 
 def keep(state: ConversationState, run: Run, messages: int, added: Past) -> None:

@@ -6,8 +6,9 @@ journaled, and a replay repeats them whatever the window is by then.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Literal
 
 from folkmoot.agent.reading import answer_of
@@ -15,6 +16,7 @@ from folkmoot.errors import ModelError
 from folkmoot.events import Trimmed
 from folkmoot.gates.model import Called, call_model, count_tokens, is_answered
 from folkmoot.gates.review import Review
+from folkmoot.journal.recipes import join_names
 from folkmoot.members.labels import indented, labelled
 from folkmoot.messages import clip
 from folkmoot.models import Item, Model
@@ -62,7 +64,7 @@ async def consult(
 
     while True:
         while cut := journal.find(Trimmed, f"{step}.cut{cuts}"):
-            _apply(cut, prompt)
+            apply_cut(cut, prompt)
             cuts += 1
         if overflow != "error" and not is_answered(scope, step):
             high, low = await _size(scope, model, prompt, room)
@@ -181,18 +183,21 @@ class _Cutter:
 
     async def _summary(self, parts: list[Item], size: int) -> str:
         """Fold the parts into a summary a batch at a time, since all of them together might not fit a request."""
-        batches = [""]
-        for part in parts:
-            text = f"{labelled(self._source_of(part), part.text, self.names)}\n\n"
-            if batches[-1] and len((batches[-1] + text).encode()) > _BATCH_SHARE * self.size:
-                batches.append("")
-            batches[-1] += text
+        starts, used = [0], 0
+        for place, part in enumerate(parts):
+            weight = len(_quoted(part, self.agent, self.names).encode())
+            if used and used + weight > _BATCH_SHARE * self.size:
+                starts.append(place)
+                used = 0
+            used += weight
         instructions = wording.SUMMARIZE.format(words=min(size // _BYTES_PER_WORD, _LONGEST_SUMMARY))
 
         async def fold(scope: Scope) -> str:
             note = ""
-            for batch in batches:
-                prompt = Prompt(instructions, [Item("user", f"{note}\n\n{batch}".strip())], setup={})
+            for start, stop in pairwise([*starts, len(parts)]):
+                prompt = Prompt(instructions, setup={})
+                source = {"summary": note, "from": start, "to": stop, "names": join_names(self.names)}
+                prompt.add_from(source, [summary_request(note, parts[start:stop], self.agent, self.names)])
                 summary = answer_of((await consult(scope, self.agent, self.model, prompt)).item.text)
                 note = clip(
                     wording.SUMMARY.format(summary=indented(summary, self.names)), size, cut_wording.GAP_IN_LINE
@@ -201,14 +206,25 @@ class _Cutter:
 
         return await self.scope.enter(fold)
 
-    def _source_of(self, part: Item) -> str:
-        if part.call:
-            return wording.SUMMARY_RESULT.format(tool=part.call.name)
-        return self.agent if part.role == "assistant" else wording.SUMMARY_HEARD.format(agent=self.agent)
+
+def summary_request(note: str, parts: Sequence[Item], agent: str, names: Collection[str]) -> Item:
+    """What a model is given to condense: its summary so far, and these parts of the view of `agent`."""
+    batch = "".join(_quoted(part, agent, names) for part in parts)
+    return Item("user", f"{note}\n\n{batch}".strip())
 
 
-def _apply(cut: Trimmed, prompt: Prompt) -> None:
+def _quoted(part: Item, agent: str, names: Collection[str]) -> str:
+    if part.call:
+        source = wording.SUMMARY_RESULT.format(tool=part.call.name)
+    else:
+        source = agent if part.role == "assistant" else wording.SUMMARY_HEARD.format(agent=agent)
+    return f"{labelled(source, part.text, names)}\n\n"
+
+
+def apply_cut(cut: Trimmed, prompt: Prompt) -> None:
+    """Make a recorded cut."""
     parts, task = prompt.parts, prompt.task
+    prompt.sources.append({"cut": cut.seq, "task": task})
     if cut.clip:  # with no line end in the gap, or what follows it could pass for a new turn
         parts = [replace(part, text=clip(part.text, cut.clip, cut_wording.GAP_IN_LINE)) for part in parts]
         if cut.spares_task:

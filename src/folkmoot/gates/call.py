@@ -96,6 +96,9 @@ class Call(ABC):
     def judge(self, model: Model, plan: Plan, reply: Reply, ended: CallEnded) -> None:
         """Raise if the reply, though paid for, is no answer. It may amend `ended`, which is about to be recorded."""
 
+    def describe(self, started: CallStarted) -> None:  # noqa: B027
+        """Add to `started`, which is about to be recorded, what a reader needs in order to tell what was sent."""
+
     @property
     def may_wait(self) -> bool:
         """Whether it may wait for other calls to give back what they hold."""
@@ -176,6 +179,7 @@ class Call(ABC):
             if slots:
                 await stack.enter_async_context(slots())
             self.scope.raise_if_stopped()
+            self.describe(started)
             if await hold.record(started):
                 return True
         except BaseException as error:

@@ -19,7 +19,7 @@ from folkmoot.events import CallEnded, CallStarted, Notice, Recorded, ToolStarte
 from folkmoot.gates import health
 from folkmoot.gates.call import Call, Caps, Plan, gated
 from folkmoot.gates.review import Review
-from folkmoot.gates.setups import check_setup, store_setup
+from folkmoot.gates.setups import check_setup, recipes_of, store_setup
 from folkmoot.journal.log import PASSED
 from folkmoot.models import Item, Model, Reply, Request, ToolCall
 from folkmoot.models.checks import check_model, prepare, require, with_fallbacks
@@ -147,6 +147,10 @@ class _PromptCall(Call):
     async def count(self, model: Model) -> int | None:
         exact = await count_tokens(self.scope, model, self.prompt)
         return exact or self.prompt.closer_bound(model, self.scope.run.token_counts, _recent_replies(self.scope, model))
+
+    def describe(self, started: CallStarted) -> None:
+        if self.prompt.setup is not None:  # a program may write each prompt anew, which would mean storing each
+            recipes_of(self.scope.run).write(started, self.prompt)
 
     def request(self, model: Model, cap: int | None) -> Request:
         return self.prompt.request(model, cap)

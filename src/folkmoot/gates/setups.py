@@ -8,9 +8,11 @@ leaves folkmoot free to word them differently.
 from __future__ import annotations
 
 from folkmoot.events import CallStarted, Notice, Setup
+from folkmoot.journal.recipes import Recipes
 from folkmoot.models import Model
 from folkmoot.models.prompt import Prompt
 from folkmoot.run.scope import Scope
+from folkmoot.run.state import Run
 
 _UNCHECKED = (
     "This run began on a release that stored no setup, so a change to its instructions or tools can't be told from a "
@@ -24,6 +26,11 @@ def store_setup(scope: Scope, agent: str, model: Model, prompt: Prompt) -> int:
     if fingerprint not in scope.run.setups:
         _add(scope, agent, model, prompt)
     return scope.run.setups[fingerprint].seq
+
+
+def recipes_of(run: Run) -> Recipes:
+    """What notes, for each of the run's calls, how to tell its messages from the journal."""
+    return run.shared(Recipes, lambda: Recipes(run.journal))
 
 
 def check_setup(scope: Scope, recorded: CallStarted, agent: str, model: Model, prompt: Prompt) -> None:

@@ -71,7 +71,7 @@ class _SpendOnly(Journal):
 def _without_content(event: Event) -> Event | None:
     match event:
         case CallStarted():
-            return replace(event, fingerprint="", setup=0)
+            return replace(event, fingerprint="", setup=0, recipe=None)
         case CallEnded():
             return CallEnded("", event.tokens, event.usd, event.estimated, error=event.error.partition(":")[0])
         case ToolStarted():

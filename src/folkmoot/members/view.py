@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from folkmoot.members.labels import labelled, speakers
@@ -18,13 +18,12 @@ class View:
     """One model's own view of a conversation: its turns as the assistant's, and the others' as named user turns.
 
     Args:
-        parts: Its items so far, with its tool calls and their results, and after any cuts and summaries.
-        seen: How many of the conversation's messages they cover.
-        own_until: They also have its own turns up to this message.
+        seen: How many of the conversation's messages its prompt covers.
+        own_until: That also has its own turns up to this message.
     """
 
-    def __init__(self, parts: Iterable[Item] = (), seen: int = 0, own_until: int = 0) -> None:
-        self.prompt = Prompt(parts=parts)
+    def __init__(self, seen: int = 0, own_until: int = 0) -> None:
+        self.prompt = Prompt()
         self.seen = seen
         self._own_until: float = own_until
 
@@ -34,29 +33,41 @@ class View:
             others = {message.speaker for message in messages} - {USER, own_name}
             names = speakers([own_name, *others]) if others else None
         self.names = names or speakers([own_name])
+        self.add_messages(own_name, messages, names, task)
+
+    def add_messages(
+        self, own_name: str, messages: Sequence[Message], names: Collection[str] | None, task: int | None = None
+    ) -> None:
+        """Add those that it has yet to see, each under its speaker's name unless `names` is None."""
+        self.prompt.names = names
         for index in range(self.seen, len(messages)):
             message = messages[index]
             if index == task:
                 self.prompt.task = len(self.prompt.parts)
             lacks_own_turn = index >= self._own_until
-            rounds = [one for one in message.tool_rounds if one.by == own_name] if lacks_own_turn else []
-            self._add_rounds(one for one in rounds if not one.is_unfinished)
-            if message.speaker != own_name:
-                text = message.text if names is None else labelled(message.speaker, message.text, names)
-                self.prompt.add(Item("user", text, message.images, documents=message.documents))
-            elif lacks_own_turn:
-                self.prompt.add(Item("assistant", message.text))
-            self._add_rounds(one for one in rounds if one.is_unfinished)
+            if lacks_own_turn or message.speaker != own_name:
+                self.prompt.add_from(message, parts_of(message, own_name, names, with_rounds=lacks_own_turn))
         self.seen, self._own_until = len(messages), math.inf  # from now on, it adds its own turns as it takes them
 
-    def _add_rounds(self, rounds: Iterable[ToolRound]) -> None:
-        for one in rounds:
-            calls = sendable([ToolCall(use.id, use.name, use.arguments) for use in one.uses])
-            self.prompt.add(Item("assistant", one.text, tool_calls=calls, native=one.native, made_by=one.model))
-            for call, use in zip(calls, one.uses, strict=True):
-                self.prompt.add(
-                    Item("tool", use.result, use.images, call=call, is_error=use.is_error, documents=use.documents)
-                )
+
+def parts_of(message: Message, own_name: str, names: Collection[str] | None, *, with_rounds: bool = True) -> list[Item]:
+    """A message as the member `own_name` is shown it, with any tool calls that it made itself."""
+    if message.speaker == own_name:
+        said = Item("assistant", message.text)
+    else:
+        text = message.text if names is None else labelled(message.speaker, message.text, names)
+        said = Item("user", text, message.images, documents=message.documents)
+    rounds = [one for one in message.tool_rounds if one.by == own_name] if with_rounds else []
+    before = [item for one in rounds if not one.is_unfinished for item in _items_of(one)]
+    after = [item for one in rounds if one.is_unfinished for item in _items_of(one)]
+    return [*before, said, *after]
+
+
+def _items_of(one: ToolRound) -> Iterator[Item]:
+    calls = sendable([ToolCall(use.id, use.name, use.arguments) for use in one.uses])
+    yield Item("assistant", one.text, tool_calls=calls, native=one.native, made_by=one.model)
+    for call, use in zip(calls, one.uses, strict=True):
+        yield Item("tool", use.result, use.images, call=call, is_error=use.is_error, documents=use.documents)
 
 
 @dataclass(slots=True)

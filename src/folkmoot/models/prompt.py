@@ -9,19 +9,20 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from folkmoot.messages import encodable
+from folkmoot.messages import Message, encodable
 from folkmoot.models.base import Model
 from folkmoot.models.wire import Item, Request, ToolSpec
 from folkmoot.prompts import fillers
 from folkmoot.values import fingerprint, plain
 
 TokenCounts = Mapping[tuple[str, bytes, bytes], int]  # by model, header digest and items digest
+Source = Item | Message | dict[str, Any]  # a part, a message that gave parts, or the description of a change
 
 # A text can split into other tokens when it is read than when it was written, above all at its ends.
 _RECOUNT_MARGIN, _RECOUNT_SLACK = 1.1, 4
@@ -53,6 +54,9 @@ class Prompt:
 
     `setup` has the user's own parts of its setup by name, such as "instructions", with none of folkmoot's wording. A
     replay compares those. It is None for a prompt that a program wrote whole, where a replay compares every byte.
+
+    `sources` is all that its parts were made from, in order, and `names` are those with which the messages among them
+    were labelled. The journal tells from these what a call was sent.
     """
 
     def __init__(
@@ -75,6 +79,8 @@ class Prompt:
         self._header_mark = _Mark()
         self.replace_parts(parts)
         self.was_cut = False
+        self.sources: list[Source] = [*self.parts]
+        self.names: Collection[str] | None = None
 
     def replace_parts(self, parts: Iterable[Item]) -> None:
         """Start again from `parts`, as after a cut."""
@@ -85,9 +91,20 @@ class Prompt:
         self._marks = [_Mark()]
         self._makers: set[str] = set()
         for part in parts:
-            self.add(part)
+            self._append(part)
 
     def add(self, part: Item) -> None:
+        """Add a part at the end."""
+        self.sources.append(part)
+        self._append(part)
+
+    def add_from(self, source: Source, parts: Iterable[Item]) -> None:
+        """Add the parts that `source` comes to."""
+        self.sources.append(source)
+        for part in parts:
+            self._append(part)
+
+    def _append(self, part: Item) -> None:
         if not (part.text.strip() or part.tool_calls or part.images or part.documents):
             part = replace(part, text=fillers.BLANK)  # providers reject blank messages
         elif not part.text.isascii():
@@ -151,12 +168,19 @@ class Prompt:
         self._catch_up()
         return self._marks[-1].pages > 0
 
+    @property
+    def items(self) -> list[Item]:
+        """The parts as a request has them: with fillers, and merged wherever one role has several in a row."""
+        self._catch_up()
+        return self._items[:]
+
     def key(self, model_name: str) -> tuple[str, bytes, bytes]:
         self._catch_up()
         return model_name, self._header.digest, self._marks[-1].digest
 
-    def fingerprint(self, model: Model) -> str:
-        name, header, items = self.key(model.name)
+    def fingerprint(self, model: Model | str) -> str:
+        """Stands for all of it, as it would go to this model, or to the one of this name."""
+        name, header, items = self.key(model if isinstance(model, str) else model.name)
         return blake2b(name.encode() + header + items, digest_size=8).hexdigest()
 
     def setup_parts(self, model: Model) -> dict[str, str]:
@@ -217,8 +241,7 @@ class Prompt:
         return total
 
     def request(self, model: Model, cap: int | None) -> Request:
-        self._catch_up()
-        items = self._items[:]
+        items = self.items
         if self._makers - {model.name}:  # reasoning goes back only to the model that made it
             items = [item if item.made_by == model.name else replace(item, native=None, made_by="") for item in items]
         output = self.output if self.output and model.can("json_output") else None

@@ -13,7 +13,7 @@ from folkmoot.store import RunInfo
 from folkmoot.values import plain
 
 _LISTED = ("name", "task", "status", "created", "updated", "requests", "tokens", "usd")
-_INTERNAL = ("source", "native", "fingerprint", "replayed")
+_INTERNAL = ("source", "native", "fingerprint", "recipe", "replayed")
 
 
 def listed(info: RunInfo, access: Access) -> dict[str, Any]:

@@ -15,13 +15,13 @@ from folkmoot.compat.metering.bounds import Bound
 from folkmoot.compat.metering.exchange import Exchange
 from folkmoot.compat.metering.history import History, Sent, shared_ends
 from folkmoot.compat.metering.matching import CHANGE_LABEL, Matcher, Place
-from folkmoot.compat.metering.recording import Recording
 from folkmoot.compat.metering.relay import RelayedCall
 from folkmoot.compat.metering.response import Head
 from folkmoot.compat.metering.transcript import Transcript
 from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, ModelError, ReplayMismatch, RunFailed, quoted
 from folkmoot.events import CallEnded, Notice, RunStarted, ToolStarted, TurnStarted
 from folkmoot.gates.call import is_gated
+from folkmoot.journal.recording import Recording, request_at
 from folkmoot.loops import running_loop
 from folkmoot.models import Model
 from folkmoot.run.scope import Scope
@@ -183,7 +183,7 @@ class _Handling:
         rivals = await self.matcher.displaced_by(self.follows)
         if not rivals:
             return
-        recorded = [self.history.text_at(self.scope.at(rival.label)) for rival in rivals[:_RIVALS_COMPARED]]
+        recorded = [request_at(self.journal, self.scope.at(rival.label)) for rival in rivals[:_RIVALS_COMPARED]]
         difference = _difference(max(recorded, key=lambda text: sum(shared_ends(text, self.text))), self.text)
         if self.run.on_change_at(self.scope.step) == "stop":
             option = "--on-change continue" if program.is_launched() else 'on_change="continue"'

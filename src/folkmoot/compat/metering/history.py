@@ -11,24 +11,14 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
-from folkmoot.compat.metering.recording import Recording
 from folkmoot.events import CallEnded
 from folkmoot.journal.log import Log
+from folkmoot.journal.recording import Delta, Recording
 
 _MOST_REQUESTS = 1024
 _MOST_CHARACTERS = 32_000_000
 _NEAR_MATCHES_TRIED = 16
-
-
-class Delta(NamedTuple):
-    """The first `start` characters of the request at the step `base`, then `new`, then its last `end` characters."""
-
-    base: str
-    start: int
-    new: str
-    end: int
 
 
 @dataclass(eq=False, slots=True)
@@ -42,14 +32,13 @@ class Sent:
 
 
 class History:
-    """The latest request of each conversation, in memory, and any request from the journal.
+    """The latest request of each conversation, in memory.
 
     Attributes:
         held: The tokens of each response and item that a provider keeps, and that a later request may name by id.
     """
 
     def __init__(self, log: Log) -> None:
-        self._log = log
         self._latest: deque[Sent] = deque()  # newest first
         self._characters = 0
         self.held: dict[str, int] = {}
@@ -86,17 +75,6 @@ class History:
         ends = [(sent.step, *shared_ends(sent.text, text)) for sent in islice(self._latest, _NEAR_MATCHES_TRIED)]
         base, start, end = max(ends, key=lambda one: one[1] + one[2], default=("", 0, 0))
         return Delta(base, start, text[start : len(text) - end], end)
-
-    def text_at(self, step: str) -> str:
-        """The request that was answered at `step`."""
-        deltas: list[Delta] = []
-        while step and (recording := Recording.of(self._log.find(CallEnded, step))):
-            deltas.append(Delta(*recording.request))
-            step = deltas[-1].base
-        text = ""
-        for delta in reversed(deltas):
-            text = text[: delta.start] + delta.new + text[len(text) - delta.end :]
-        return text
 
 
 def shared_ends(old: str, new: str) -> tuple[int, int]:

@@ -17,9 +17,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from folkmoot.compat.metering.recording import Recording
 from folkmoot.events import CallEnded, CallStarted, Notice, RunStarted, parent_of
 from folkmoot.journal.log import Log
+from folkmoot.journal.recording import Recording
 
 PATIENCE_SECONDS = 2.0  # since the last record was claimed
 CHANGE_LABEL = "request-changed"

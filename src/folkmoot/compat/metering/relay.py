@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from folkmoot.compat.metering.exchange import Exchange
-from folkmoot.compat.metering.history import Delta
-from folkmoot.compat.metering.recording import Recording, compress
 from folkmoot.compat.metering.request import texts_in
 from folkmoot.compat.metering.response import Incoming
 from folkmoot.errors import BudgetExceeded, ModelError
 from folkmoot.events import CallEnded
 from folkmoot.gates.call import Call, Caps, Plan
+from folkmoot.journal.recording import Delta, Recording, compress
 from folkmoot.messages import encodable
 from folkmoot.models import Item, Model, Reply, Request
 from folkmoot.models.faults import connection_error

@@ -7,6 +7,16 @@ import zlib
 from typing import Any, NamedTuple
 
 from folkmoot.events import CallEnded
+from folkmoot.journal.log import Log
+
+
+class Delta(NamedTuple):
+    """The first `start` characters of the request at the step `base`, then `new`, then its last `end` characters."""
+
+    base: str
+    start: int
+    new: str
+    end: int
 
 
 class Recording(NamedTuple):
@@ -42,6 +52,18 @@ class Recording(NamedTuple):
     def content(self) -> bytes:
         """The response's body."""
         return zlib.decompress(base64.b64decode(self.body))
+
+
+def request_at(log: Log, step: str) -> str:
+    """The text of the request that was answered at `step`, or "" if none was."""
+    deltas: list[Delta] = []
+    while step and (recording := Recording.of(log.find(CallEnded, step))):
+        deltas.append(Delta(*recording.request))
+        step = deltas[-1].base
+    text = ""
+    for delta in reversed(deltas):
+        text = text[: delta.start] + delta.new + text[len(text) - delta.end :]
+    return text
 
 
 def compress(content: bytes) -> str:
