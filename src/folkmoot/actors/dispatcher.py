@@ -12,7 +12,7 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from folkmoot.actors.addresses import ActorId
@@ -37,6 +37,7 @@ from folkmoot.errors import (
 from folkmoot.journal.stored import load_attachment
 from folkmoot.journal.writer import Journal
 from folkmoot.result import Result
+from folkmoot.run.attempt import run_lazily
 from folkmoot.run.hooks import Hooks
 from folkmoot.run.job import Job
 from folkmoot.run.launch import launch
@@ -259,18 +260,25 @@ class Dispatcher:
                     await self.store.delete(run)
 
     async def _run(self, envelope: Envelope, job: Job, receipt: Receipt, is_new: bool = False) -> Result[Any]:
+        own_body = job.body
+
         async def body(scope: Scope, result: Result[Any]) -> None:
             receipt.redact = scope.journal.redact
-            await _contained(job.body(scope, result))
+            await _contained(own_body(scope, result))
 
         options = Options(
             envelope.budget, answers=envelope.answers, labels=envelope.labels, senders_hooks=envelope.hooks
         )
-        if not current.get():
+        is_nested = current.get() is not None
+        if not is_nested:
             options.store, options.run_id, options.attempt = self.store, envelope.id, envelope.attempt
-            options.on_change, options.lazy = self.settings.on_change, is_new and not envelope.answers
+            options.on_change = self.settings.on_change
+        job.body = body
         try:
-            result = await launch(replace(job, body=body), options)
+            if is_new and not (is_nested or envelope.answers):
+                result = await run_lazily(job, options, self.store, envelope.id)
+            else:
+                result = await launch(job, options)
         except FolkmootError as error:
             receipt.usage = error.result.usage if hasattr(error, "result") else None
             raise

@@ -5,11 +5,10 @@ from __future__ import annotations
 import asyncio
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from folkmoot.budget import as_list, keyed_over, own_limits
-from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, ReplayMismatch, RunLocked, StoreError
+from folkmoot.errors import BudgetExceeded, ConfigError, FolkmootError, ReplayMismatch, RunFailed, RunLocked, StoreError
 from folkmoot.events import FORMAT, Caught, Forked, RunStarted
 from folkmoot.journal.faults import causes
 from folkmoot.journal.log import Log
@@ -43,11 +42,15 @@ async def run_alone(job: Job, options: Options) -> Result[Any]:
         title = "" if is_screened(job) else job.title
         line = run_id, job.label or job.name, title, options.attempt, options.tags()
         async with door(options.conversation_id) if options.conversation_id else nullcontext():
-            info = lease.provisional(*line) if options.lazy else await _acquire(store, line)
-        journal = Journal(store, info, options.on_stored)
-        if options.lazy:
-            journal.create = partial(lease.confirm, store, info)
-        return await _Attempt(job, options, journal).make()
+            info = await _acquire(store, line)
+        return await _Attempt(job, options, Journal(store, info, options.on_stored)).make()
+
+
+async def run_lazily(job: Job, options: Options, store: Store, run_id: str) -> Result[Any]:
+    """Start a new run that may well take no step. Until its first, it has no lease and is not in `store`."""
+    info = lease.provisional(run_id, job.name, "" if is_screened(job) else job.title, options.tags())
+    attempt = _Attempt(job, options, Journal(store, info))
+    return await attempt.make_lazily()
 
 
 async def _acquire(store: Store, line: tuple[str, str, str, int, Tags]) -> RunInfo:
@@ -71,6 +74,10 @@ async def _give_back(store: Store, info: RunInfo) -> None:
         await store.update(info, _stored_status(journal), journal.usage(), 0)
 
 
+async def _too_late() -> RunInfo:
+    raise RunFailed("The run ended before it took a step, so nothing more can be recorded in it.")
+
+
 def _stored_status(journal: Journal) -> str:
     if journal.is_saved and journal.ended:
         return journal.ended.reason
@@ -82,12 +89,13 @@ class _Attempt:
         self.job, self.options, self.journal = job, options, journal
         self.is_first = journal.info.fence == 1
         self.alarm = Alarm()
+        self._renewal: asyncio.Task[None] | None = None
         conversation_id = journal.info.tags.conversation_id
         self.turn = None if conversation_id is None else ConversationTurn(journal, conversation_id)
 
     async def make(self) -> Result[Any]:
         status_before = "failed"
-        renewal = asyncio.create_task(self._keep_lease())
+        self._renewal = asyncio.create_task(self._keep_lease())
         try:
             try:
                 if not self.is_first:
@@ -97,10 +105,29 @@ class _Attempt:
             await self._enter_conversation()
             return await self._perform()
         finally:
-            renewal.cancel()
-            with suppress(StoreError):  # the lease then simply runs out
-                status = _stored_status(self.journal) if self.journal.has_written else status_before
-                await to_its_end(self._release(status))
+            await self._let_go(status_before)
+
+    async def make_lazily(self) -> Result[Any]:
+        self.journal.create = self._confirm
+        try:
+            return await self._perform()
+        finally:
+            if self._renewal:
+                await self._let_go("failed")
+            else:
+                self.journal.create = _too_late  # which also spares the garbage collector a cycle
+
+    async def _confirm(self) -> RunInfo:
+        info = await lease.confirm(self.journal.store, self.journal.info, self.options.attempt)
+        self._renewal = asyncio.create_task(self._keep_lease())
+        return info
+
+    async def _let_go(self, status_before: str) -> None:
+        assert self._renewal
+        self._renewal.cancel()
+        with suppress(StoreError):  # the lease then simply runs out
+            status = _stored_status(self.journal) if self.journal.has_written else status_before
+            await to_its_end(self._release(status))
 
     async def _enter_conversation(self) -> None:
         journal, asked_for = self.journal, self.options.conversation_id
@@ -156,7 +183,7 @@ class _Attempt:
             failure = error
             raise
         finally:
-            escaped = set(causes(failure))
+            escaped = set(causes(failure)) if run.caught else ()
             for step in [step for step, error in run.caught.items() if error in escaped]:
                 journal.add(Caught(step, ""))  # it was not handled after all, so a resume tries it again
             has_only_its_ends = len(journal.events) <= known + 2
@@ -188,8 +215,6 @@ class _Attempt:
         journal, counted, usage = self.journal, 0, Usage()
         while not self.alarm.reason:
             await asyncio.sleep(lease.RENEW_SECONDS)
-            if journal.create:
-                continue
             if len(journal.events) > counted * 1.02:  # adding up a long run each second would cost more than the run
                 counted, usage = len(journal.events), journal.usage(in_flight=False)
             try:
@@ -202,8 +227,6 @@ class _Attempt:
 
     async def _release(self, status: str) -> None:
         store, info = self.journal.store, self.journal.info
-        if self.journal.create:
-            return
         in_memory = store is memory_store()
         never_began = self.is_first and not self.journal.has_written
         can_be_named = self.options.run_id is not None or self.turn is not None

@@ -31,15 +31,16 @@ async def create(
     return await store.create(run_id, name, task, owners.this_process(attempt), expiry(), tags)
 
 
-def provisional(run_id: str, name: str, task: str, attempt: int, tags: Tags) -> RunInfo:
+def provisional(run_id: str, name: str, task: str, tags: Tags) -> RunInfo:
     """The line of a run that has begun, and is not in the store until it is confirmed."""
-    now, owner = time.time(), owners.this_process(attempt)
-    return RunInfo(0, run_id, name, task, "running", now, now, 0, 0, 0, owner, fence=1, expires=0, cancel=0, tags=tags)
+    now = time.time()
+    return RunInfo(0, run_id, name, task, "running", now, now, 0, 0, 0, "", fence=1, expires=0, cancel=0, tags=tags)
 
 
-async def confirm(store: Store, run: RunInfo) -> RunInfo:
+async def confirm(store: Store, run: RunInfo, attempt: int) -> RunInfo:
     """Add a provisional run and hold its lease."""
-    created = await store.create(run.id, run.name, run.task, run.owner, expiry(), run.tags, at=run.created)
+    owner = owners.this_process(attempt)
+    created = await store.create(run.id, run.name, run.task, owner, expiry(), run.tags, at=run.created)
     if not created:
         raise RunLocked(f'Another process has begun the run "{run.id}", so this one has stopped.')
     return created

@@ -149,19 +149,12 @@ class Mail:
             WHERE letters.mark = excluded.mark AND ({may_reopen})
             RETURNING id{self._wake_worker}"""
         params = [*_flat(rows), most_waiting, *([replaces] if replaces else [])]
-        found: dict[str, Sent] = {}
-
-        def script() -> Script[list[Any]]:
-            found.clear()
-            written = {row[0] for row in (yield Sql(insert, [params]))}
-            found.update({one.id: Sent(one.fingerprint, one.head, True) for one in envelopes if one.id in written})
-            if others := [one.id for one in envelopes if one.id not in written]:
-                text = f"SELECT id, mark, head, receipt IS NULL FROM letters WHERE id IN ({marks(others)})"
-                for id, fingerprint, head, waits in (yield Sql(text, [others])):
-                    found[id] = Sent(fingerprint, head, bool(waits))
-            return []  # so that the store repeats it, if a connection breaks during the commit
-
-        await self.store.transact(script)
+        written = {row[0] for row in await self.store.transact(Sql(insert, [params], is_repeatable=True)) or ()}
+        found = {one.id: Sent(one.fingerprint, one.head, True) for one in envelopes if one.id in written}
+        others = [one.id for one in envelopes if one.id not in written]
+        text = "SELECT id, mark, head, receipt IS NULL FROM letters WHERE id IN ({})"
+        for id, fingerprint, head, waits in await self._select_each(text, others):
+            found[id] = Sent(fingerprint, head, bool(waits))
         return [found.get(one.id) for one in envelopes]
 
     async def find(self, id: str) -> StoredEnvelope | None:
@@ -199,7 +192,9 @@ class Mail:
             AND {self._is_owned}
             RETURNING {_STORED}"""
         params = (type, lines.start, type, lines.stop, shard, type, lines.stop, type, most, shard, epoch)
-        return [StoredEnvelope(*row) for row in await self.store.transact(Sql(text, [params])) or ()]
+        # If a broken connection loses these rows, the worker finds them with `held_for`.
+        rows = await self.store.transact(Sql(text, [params], is_repeatable=True))
+        return [StoredEnvelope(*row) for row in rows or ()]
 
     async def claim_freed(self, shard: str, epoch: int, ids: Sequence[str]) -> list[StoredEnvelope]:
         """Hold those of these envelopes that wait to be delivered again, if the shard is still ours."""

@@ -162,10 +162,11 @@ class PostgresStore(Store):
     async def _transact(self, statements: Sequence[Statement], write: bool) -> list[Any] | None:
         give_up = time.monotonic() + RECONNECT_SECONDS
         unconfirmed: list[Any] | None = None  # what a transaction returned whose commit may or may not have happened
+        needs_begin = self.is_pooled or (write and not _is_one_repeatable(statements))
         while pool := self._pool:
             try:
                 async with pool.connection(timeout=2) as db:
-                    if not write and not self.is_pooled:
+                    if not needs_begin:
                         return await _execute(db, as_script(statements))
                     await db.execute(_BEGIN_WITH_SETTINGS if self.is_pooled else "BEGIN")
                     rows = await _execute(db, as_script(statements))
@@ -217,6 +218,11 @@ class PostgresStore(Store):
             if password := match[1] or match[2]:
                 text = text.replace(password, "[password]").replace(unquote(password), "[password]")
         return StoreError(f"Can't use the store {self}: {text}. {advice}")
+
+
+def _is_one_repeatable(statements: Sequence[Statement]) -> bool:
+    first = statements[0]
+    return len(statements) == 1 and isinstance(first, Sql) and first.is_repeatable and len(first.params) == 1
 
 
 async def _is_pooled(db: Connection) -> bool:

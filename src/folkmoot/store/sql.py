@@ -17,11 +17,14 @@ class Sql(NamedTuple):
     """A statement with `?` marks, run once for each of `params`.
 
     If it returns fewer rows than `guard`, for which True means one, nothing is committed.
+
+    One that `is_repeatable` does no harm if it takes effect twice. On its own, it needs no BEGIN and COMMIT around it.
     """
 
     text: str
     params: Sequence[Sequence[Any]] = ((),)
     guard: int = 0
+    is_repeatable: bool = False
 
 
 Script = Generator[Sql, list[Any], T]
