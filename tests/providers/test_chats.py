@@ -12,6 +12,7 @@ import pytest
 from pydantic import BaseModel
 
 from folkmoot import Agent, Budget, Chat, ConfigError, Image, InputNeeded, Model, ModelError, tool
+from folkmoot.models import Reply, ToolCall
 from tests.providers.strict import chat, gemini, messages, ollama, responses
 from tests.providers.strict.server import KEY, Fails, Says
 from tests.providers.test_conformance import REASONERS
@@ -69,6 +70,20 @@ async def test_a_blank_reply_never_goes_back_as_a_blank_message(start, api, blan
     result = await Chat([Agent("a", server.model()), Agent("b", server.model())], max_turns=3).run("Go.")
 
     assert (result.output, server.rejections) == ("a speaks.", [])
+
+
+@pytest.mark.parametrize("city", ["Oslo \ud83d", float("nan"), float("inf")], ids=ascii)
+async def test_arguments_that_only_python_takes_for_json_do_not_spoil_the_history(start, api, city):
+    class Odd(Model):
+        async def complete(self, request, on_text=None):
+            if len(request.items) == 1:
+                return Reply(tool_calls=(ToolCall("call_1", "lookup", json.dumps({"city": city})),))
+            return await super().complete(request, on_text)
+
+    server = start(api, ["Cold."])
+    model = Odd(server.model_name, base_url=server.url, api_key=KEY)
+
+    assert ((await Agent("a", model, tools=[lookup]).run("Go.")).output, server.rejections) == ("Cold.", [])
 
 
 class Verdict(BaseModel):
