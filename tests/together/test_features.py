@@ -17,6 +17,7 @@ from folkmoot import (
     BudgetExceeded,
     Chat,
     ConfigError,
+    Context,
     DeepAgent,
     Hooks,
     Human,
@@ -29,7 +30,7 @@ from folkmoot import (
 )
 from folkmoot.testing import ScriptedModel, call
 from tests.conversations.test_hooks import CARD, NoCards, hooks
-from tests.core.helpers import agent
+from tests.core.helpers import agent, watch
 
 T = TypeVar("T")
 
@@ -245,6 +246,20 @@ async def test_a_deploy_adds_hooks_and_a_key_to_a_conversation_that_waits(store)
     assert result.output == "Refunded 80 to [card]."
     with pytest.raises(BudgetExceeded, match="customer-7"):
         await clerk.run("Thanks.", store=store, conversation_id="c", budget=daily(1))
+
+
+# Deps
+
+
+async def test_a_function_that_trips_over_missing_deps_is_named_with_the_cause():
+    def my_loans(context: Context) -> list[str]:
+        return context.deps.loans
+
+    clerk = agent("clerk", call("my_loans"), "Sorry.", tools=[my_loans])
+    _, events = await watch(clerk)
+
+    (notice,) = [event for event in events if event.kind == "notice"]
+    assert notice.text.startswith("my_loans failed on None, and this run has no deps.")
 
 
 # Subclasses

@@ -30,7 +30,7 @@ from folkmoot.run.branches import Ambiguous, Call, Caller, Fits, previous
 from folkmoot.run.context import Context, is_context
 from folkmoot.run.hooks import ActiveHook
 from folkmoot.run.state import Run
-from folkmoot.values import fingerprint as fingerprint_of, plain
+from folkmoot.values import fingerprint as fingerprint_of, name_of, plain
 
 __all__ = ["Context", "Scope", "current", "is_context"]
 
@@ -306,9 +306,16 @@ class Scope:
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a user's function as this scope's owner. A sync one runs in a thread, so it can't block the loop."""
         with strays.watching(self._note_stray) if self.accounts else nullcontext():
-            if inspect.iscoroutinefunction(function):
-                return await self._await_as_owner(partial(function, *args, **kwargs))
-            return await self._call_in_thread(partial(function, *args, **kwargs))
+            try:
+                if inspect.iscoroutinefunction(function):
+                    return await self._await_as_owner(partial(function, *args, **kwargs))
+                return await self._call_in_thread(partial(function, *args, **kwargs))
+            except (AttributeError, TypeError) as error:
+                took_context = any(isinstance(given, Context) for given in (*args, *kwargs.values()))
+                if took_context and self.deps is None and "'NoneType'" in str(error):
+                    advice = "Give it deps= from Python, or through a server's Caller."
+                    self.notice("no-deps", f"{name_of(function)} failed on None, and this run has no deps. {advice}")
+                raise
 
     def _note_stray(self, text: str) -> None:
         self.journal.loop.call_soon_threadsafe(self.notice, "outside-run", text)
