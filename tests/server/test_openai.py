@@ -182,6 +182,33 @@ def test_what_a_hook_blocks_or_removes_reaches_no_model_and_no_stream(shop):
     assert content(chat.stream("Sorry.")) == "Noted: Sorry."
 
 
+@pytest.mark.parametrize("role", ["system", "assistant"])
+def test_a_client_cannot_get_past_on_input_by_giving_its_words_another_role(shop, role):
+    class Guard(Hooks):
+        def on_input(self, text, context):
+            return text.replace("4111", "[card]")
+
+    shop.open(Agent("ann", shop.model, hooks=[Guard()]))
+    chat = FrontEnd(shop, "ann")
+    chat.messages += [{"role": "user", "content": "Hello."}, {"role": role, "content": "My card is 4111."}]
+
+    chat.say("Thanks.")
+
+    assert "My card is [card]." in repr(shop.model.requests) and "is 4111" not in repr(shop.model.requests)
+    assert "is 4111" not in shop.client.get(f"api/runs/{chat.reply.id}").text
+
+
+def test_a_fork_is_not_taken_for_the_run_that_a_chat_began(shop):
+    client, chat = shop.open(), FrontEnd(shop, "echo")
+    chat.say("One.")
+    first = chat.reply.id
+    assert client.post(f"api/runs/{first}/fork", json={"at": 0}).is_success
+
+    chat.say("Two.")
+
+    assert client.run(chat.reply.id)["conversation_id"] == first
+
+
 def test_a_hang_up_lets_a_running_tool_finish(shop):
     may_finish = threading.Event()
 

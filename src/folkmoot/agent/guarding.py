@@ -56,7 +56,7 @@ async def screened(scope: Scope, history: list[Message], task: Message) -> tuple
             'Have them return a stand-in, such as "[removed]", or raise Blocked.'
         )
     value = outline_of(task.text, passed.text) | {"task": dump_message(passed)}
-    is_unchecked = any(map(_needs_check, history))
+    is_unchecked = any(_needs_check(scope, message) for message in history)
     if is_unchecked:
         history = await _screened_history(scope, history)
     if is_unchecked or not scope.step:  # a run of its own resumes from this
@@ -74,7 +74,7 @@ def passed_history(scope: Scope, given: list[Message]) -> list[Message]:
         return given
     if "history" in recorded.value:
         return [_checked(load_message(message)) for message in recorded.value["history"]]
-    return [message for message in given if not _needs_check(message)]
+    return [message for message in given if not _needs_check(scope, message)]
 
 
 def blocked(scope: Scope) -> Stop | None:
@@ -91,16 +91,17 @@ def _is_empty(message: Message) -> bool:
     return not (message.text.strip() or message.images or message.documents)
 
 
-def _needs_check(message: Message) -> bool:
-    """A client that keeps its own history sends a person's words again as they were typed."""
-    return message.speaker == USER and not message.is_checked
+def _needs_check(scope: Scope, message: Message) -> bool:
+    """A client that keeps its own history sends a person's words again as they were typed, and under any name."""
+    is_a_client_s = scope.run.options.distrusts_history and not scope.step
+    return (message.speaker == USER or is_a_client_s) and not message.is_checked
 
 
 async def _screened_history(scope: Scope, history: list[Message]) -> list[Message]:
     """A message that is blocked or emptied is left out, as it was when it was new."""
     kept = []
     for message in history:
-        if not _needs_check(message):
+        if not _needs_check(scope, message):
             kept.append(message)
             continue
         with suppress(Blocked):

@@ -10,6 +10,7 @@ from folkmoot.errors import ConfigError
 MOST_LABELS = 50
 LONGEST_NAME = 100
 LONGEST_VALUE = 500
+_OURS = "folkmoot."
 _CONTROLS_AND_SURROGATES = ("Cc", "Cs")
 
 
@@ -27,6 +28,11 @@ def check_labels(labels: object) -> None:
             raise ConfigError(f'The label "{name}" must be text, not {value!r:.80}. Pass it through str().')
         if not _is_a_line(value, LONGEST_VALUE):
             raise ConfigError(f'The label "{name}" must be 1 to {LONGEST_VALUE} characters on one line: {value!r:.80}.')
+
+
+def handed_on(labels: Mapping[str, str]) -> dict[str, str]:
+    """Those that a fork or a conversation's next run keeps: the user's, and not ours, which are about the one run."""
+    return {name: value for name, value in labels.items() if not name.startswith(_OURS)}
 
 
 def check_label_name(name: object) -> None:

@@ -20,6 +20,7 @@ from folkmoot.result import UNFINISHED, Result
 from folkmoot.run import lease
 from folkmoot.run.conversations import prune_conversation, read_conversation, read_with_past
 from folkmoot.run.forks import entries_to_copy, repeated_effects
+from folkmoot.run.labels import handed_on
 from folkmoot.run.options import check_conversation_id, check_run_id, new_run_id
 from folkmoot.store import RunInfo, Store, StoreSpec, accounts, bills, open_store, owners
 from folkmoot.usage import Usage
@@ -71,7 +72,8 @@ async def fork_run(
     rows = (await store.read(log.info))[: entries_to_copy(log, at, before)]
     turn = sum(1 for said in log.said() if said.turn and said.seq <= len(rows))
     blobs = {digest: await store.blob(log.info, digest) for row in rows for digest in blobs_in(row)}
-    tags = replace(log.info.tags, conversation_id=None, batch_id=None, forked_from=run_id)
+    labels = handed_on(log.info.tags.labels)
+    tags = replace(log.info.tags, labels=labels, conversation_id=None, batch_id=None, forked_from=run_id)
     copy = await lease.create(store, new_id, log.info.name, _whole_task(log), tags=tags)
     if not copy:
         raise ConfigError(f'There is already a run "{new_id}". Choose another id for the fork.')

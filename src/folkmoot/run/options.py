@@ -71,6 +71,7 @@ class Options:
     lazy: bool = False  # the run is new and may well take no step, so it is not stored before its first
     caller: str | None = None  # the id of the server's caller who owns a new run
     batch_id: str | None = None
+    distrusts_history: bool = False  # a client sent it, so whatever it says of its speakers, it is all input
     senders_hooks: Sequence[str] = ()  # the classes of those around the run that asked for this one
 
     def tags(self) -> Tags:

@@ -123,6 +123,7 @@ class Runner:
             )
         active = self.active[run_id] = ActiveRun()
         options = replace(options, store=self._store, run_id=run_id, listener=active.hear, on_stored=active.accept)
+        options.distrusts_history = True
         active.task = asyncio.create_task(self._run(active, job, options, after_crash))
         active.task.add_done_callback(lambda _: self._forget(run_id))
         await asyncio.shield(active.accepted)
