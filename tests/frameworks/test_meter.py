@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual.pages import blocks
+
 ROOT = Path(__file__).parents[2]
 PRELUDE = """
 import sys
@@ -34,8 +36,8 @@ def test_the_example_bills_each_member_once(program, provider):
 
 
 def test_the_pages_example_runs(program, provider):
-    (example,) = re.findall(r"```python notest\n(.*?)```", (ROOT / "docs/frameworks.md").read_text(), re.DOTALL)
-    done = program(example).alone()
+    (example,) = blocks(ROOT / "docs/frameworks.md", "python")
+    done = program(example.code).alone()
     assert (done.status, len(provider.asked)) == (0, 2), done.stderr
 
 

@@ -69,6 +69,10 @@ class Reader(ExitStack):
                 code = [self._readdressed(one.in_place) for one in script]
                 (self.folder / "page.py").write_text(_SCRIPT.format(blocks=code, page=str(page)), "utf-8")
                 self.type("python page.py", None, page.name)
+        for block in blocks(page, "yaml"):
+            if block.not_run:
+                (self.folder / "block.yaml").write_text(block.code, "utf-8")
+                self.type("folkmoot check block.yaml", None, f"{page.name}, line {block.line}")
 
     def type(self, command, shown, where):
         server = next((name for name in _SERVERS if command.startswith(name)), None)

@@ -10,8 +10,6 @@ from tests.manual.pages import PAGES, ROOT, blocks, name_of
 from tests.manual.reader import RUNNABLE, matches
 from tests.manual.scripts import SCRIPTS
 
-PAGES = [page for page in PAGES if name_of(page) in SCRIPTS]  # tests/project/test_docs.py runs the rest
-
 
 def problems(page):
     """The blocks that nothing would run, and that don't say why."""

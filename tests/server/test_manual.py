@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.project.test_docs import ROOT, blocks
+from tests.manual.pages import ROOT, blocks
 from tests.server.serving import command
 
 
@@ -11,9 +11,9 @@ def test_serve_prints_each_way_in_and_the_manual_s_clients_reach_them(store, tmp
     scripted_server(["One.", "Two.", "Three."])
     (tmp_path / "desk.yaml").write_text("model: openai:gpt-6-luna\nagents: [{name: clerk}]\nmax_turns: 1\n")
 
-    with command(tmp_path / "desk.yaml", "--store", store) as client:
+    with command(tmp_path / "desk.yaml", "--store", store, "--max-usd", "0.05") as client:
         announced = "".join(iter(client.process.stdout.readline, "Ctrl-C stops it.\n"))
-        program = "\n".join(blocks(ROOT / "docs/protocols.md", "python notest"))
+        program = "\n".join(block.code for block in blocks(ROOT / "docs/protocols.md", "python"))
         program = program.replace("http://127.0.0.1:8765/", client.url)
         done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=240)
 
