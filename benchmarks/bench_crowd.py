@@ -24,9 +24,12 @@ def run(repeats):
         figures = alternate({name: partial(trial, name, server.url) for name in CONTENDERS}, repeats)
     ours = figures["folkmoot"]
     best = max((figures[peer] for peer in PEERS), key=lambda own: own["turns_per_second"])
-    rows = [[LABELS[name], f"{own['turns_per_second']:,.0f}", f"{own['peak_mb']:.0f}"] for name, own in figures.items()]
+    rows = [
+        [LABELS[name], f"{own['turns_per_second']:,.0f}", f"{own['cpu_ms']:.1f}", f"{own['peak_mb']:.0f}"]
+        for name, own in figures.items()
+    ]
     verdicts = targets(
         at_least("Turns a second, against the fastest peer", ours["turns_per_second"] / best["turns_per_second"], 2),
         at_most("Memory, against the same peer", ours["peak_mb"] / best["peak_mb"], 1),
     )
-    return f"{table(['', 'Turns a second', 'Memory, MB'], rows)}\n\n{verdicts}"
+    return f"{table(['', 'Turns a second', 'CPU ms per turn', 'Memory, MB'], rows)}\n\n{verdicts}"

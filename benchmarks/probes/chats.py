@@ -45,9 +45,10 @@ async def cpu_per_streamed_turn(contender, url, store, turns, characters):
 async def crowd(contender, url, store, chats, turns):
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     hold = await warmed_up(contender, url, store)
-    started = time.perf_counter()
+    started, cpu_before = time.perf_counter(), time.process_time()
     await asyncio.gather(*(hold(turns, f"chat-{number}") for number in range(chats)))
-    return {"turns_per_second": chats * turns / (time.perf_counter() - started)}
+    seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_before
+    return {"turns_per_second": chats * turns / seconds, "cpu_ms": cpu_seconds * 1000 / (chats * turns)}
 
 
 async def one_chat(contender, url, store, turns):

@@ -5,6 +5,7 @@ import json
 import random
 from contextlib import AsyncExitStack
 
+import psycopg
 import pytest
 from click.testing import CliRunner
 
@@ -179,22 +180,49 @@ async def test_once_a_shard_is_taken_its_last_owner_can_neither_claim_nor_commit
 
         assert await mail.claim_next(id, first.epoch, "counter", everything, 9) == []
         assert await mail.claim_freed(id, first.epoch, ["held"]) == []
-        assert await mail.answer([Answer("held", held.attempts, "late", state=("state", 0, "late"))]) == [False]
+        late = [Answer("held", held.attempts, "late", state=("state", 0, "late"))]
+        assert await mail.answer(late) == await mail.answer_at_once(late) == [False]
         assert await opened.load("state") == (0, None)
         assert [one.id for one in await mail.claim_next(id, second.epoch, "counter", everything, 9)] == ["other"]
         assert [one.deliveries for one in await mail.claim_freed(id, second.epoch, ["held"])] == [2]
 
 
-async def test_a_state_that_has_changed_fails_only_its_own_answer_in_a_batch(store):
+@pytest.mark.parametrize("answer", [Mail.answer, Mail.answer_at_once])
+async def test_a_state_that_has_changed_fails_only_its_own_answer_in_a_batch(store, answer):
     async with open_store(store) as opened:
         mail = Mail(opened)
-        await mail.send([new(key, key) for key in "ab"], most_waiting=9)
+        await mail.send([new(key, key) for key in "abc"], most_waiting=9)
         await opened.save({"a": (0, "by another")})
         answers = [Answer(key, (await mail.claim(key)).attempts, "done", state=(key, 0, "ours")) for key in "ab"]
 
-        assert await mail.answer(answers) == [False, True]
+        stateless = Answer("c", (await mail.claim("c")).attempts, "failed", failed=True, lasting=True)
+
+        assert await answer(mail, [*answers, stateless]) == [False, True, True]
+        assert await answer(mail, [*answers, stateless]) == [False, False, False]
         assert await mail.states(["a", "b"]) == [(1, "by another"), (1, "ours")]
-        assert await mail.receipts(["a", "b"]) == {"b": "done"}
+        assert await mail.receipts(["a", "b", "c"]) == {"b": "done", "c": "failed"}
+        assert [(await mail.find(key)).body for key in "abc"] == ["body", None, "body"]
+
+
+async def test_on_postgres_a_message_is_sent_claimed_answered_and_read_in_one_round_trip_each(
+    postgres_url, monkeypatch
+):
+    async with open_store(postgres_url) as opened:
+        mail, shards, trips = Mail(opened), Shards(opened), []
+        shard = await shards.take(*await shards.cut("counter", 0, 1), "worker")
+        execute = psycopg.AsyncCursor.execute
+
+        def counted(cursor, query, *args, **options):
+            trips.append(query)
+            return execute(cursor, query, *args, **options)
+
+        monkeypatch.setattr(psycopg.AsyncCursor, "execute", counted)
+        await mail.send([new("one", "a")], most_waiting=9)
+        [held] = await mail.claim_next(shard.id, shard.epoch, "counter", range(LINES), 9)
+        await mail.answer_at_once([Answer("one", held.attempts, "done", state=("state", 0, "new"))])
+
+        assert await mail.receipts(["one"]) == {"one": "done"}
+        assert len(trips) == 4
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -211,7 +239,7 @@ async def test_claims_follow_each_line_in_order_however_sends_cuts_and_withdrawa
                     held[one.id] = one.attempts
 
         async def answer(ids):
-            assert all(await mail.answer([Answer(id, held.pop(id), "done") for id in ids]))
+            assert all(await mail.answer_at_once([Answer(id, held.pop(id), "done") for id in ids]))
             for id in ids:
                 lines[id[0]].remove(id)
 

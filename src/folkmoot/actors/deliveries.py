@@ -142,20 +142,28 @@ class Deliveries:
         is_time_to_review = time.monotonic() >= self._review_at
         if is_time_to_review:
             self._review_at = time.monotonic() + _REVIEW_SECONDS
-            await self._review()
         if is_time_to_look or is_time_to_review:
             with_mail = await self._shards.with_mail(self._worker)
             self._due.update({self.owned[id]: None for id in with_mail if id in self.owned})
+            is_idle = not (with_mail or self._in_hand or self._freed)
+            if is_time_to_review and not is_idle:
+                await self._review()
         if self._freed:
             await self._deliver_again()
         for owned in list(self._due):
-            if room := self._room(owned):
+            if not self._is_ours(owned):
+                self._due.pop(owned, None)
+            elif room := self._room(owned):
                 del self._due[owned]
                 with owned.claiming():
                     await self._claim_next(owned, room)
 
+    def _is_ours(self, owned: Owned) -> bool:
+        """While a claim waits for the store, a shard can be lost, and even taken anew."""
+        return self.owned.get(owned.shard.id) is owned
+
     def _room(self, owned: Owned) -> int:
-        if self.is_draining or owned.shard.id not in self.owned:
+        if self.is_draining or not self._is_ours(owned):
             return 0
         room = min(self._capacity.room, MAX_IN_HAND - self._count_by_type[owned.shard.type], _MOST_IN_ONE_CLAIM)
         return max(int(room), 0)

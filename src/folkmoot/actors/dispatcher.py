@@ -79,7 +79,7 @@ class Dispatcher:
         self.instances = InstanceCache(settings.max_instances)
         self.capacity = Capacity(settings.concurrency)
         self._states: dict[ActorId, bytes] = {}  # in place of a store
-        self._answers, self._loads = Batcher(self.mail.answer), Batcher(self.mail.states)
+        self._answers, self._loads = Batcher(self.mail.answer_at_once), Batcher(self.mail.states)
         self._failed_runs: dict[bool, dict[str, None]] = {True: {}, False: {}}  # by whether they only paused
 
     async def close(self) -> None:
@@ -95,7 +95,7 @@ class Dispatcher:
             try:
                 self._admit(kind, envelope)
                 if envelope.kinds:
-                    state = await self._call(kind, instance, envelope, receipt)
+                    state = await _contained(self._call(kind, instance, envelope, receipt))
                 else:
                     await self._run(envelope, _submitted(kind, envelope), receipt)
             except StoreError:
@@ -157,7 +157,7 @@ class Dispatcher:
             hooks = actor.hooks_over(message) if isinstance(actor, AgentActor) else ()
             reply = await self._call_in_run(envelope, lambda: handler.function(actor, message), receipt, hooks)
         else:
-            reply = await _contained(handler.function(actor, message))
+            reply = await handler.function(actor, message)
 
         try:
             receipt.body, receipt.kind = handler.reply.dump(reply), type(reply).__name__
@@ -175,7 +175,7 @@ class Dispatcher:
         """The instance, with its latest state: another worker may have handled this key since we did."""
         id, actor = envelope.to, instance.actor
         if actor is None:
-            actor = await _contained(kind.new_actor(id))
+            actor = await kind.new_actor(id)
             actor.id, actor.runtime, instance.version = id, self.runtime, 0
             actor._store = self.store if self.durable else None
             if actor._state_type is not None:
@@ -308,7 +308,10 @@ class Dispatcher:
 
 
 async def _contained(work: Awaitable[T]) -> T:
-    """Await the user's code. Nothing that it raises may stop the process, or pass for a cancel of ours."""
+    """Await the user's code, such as a handler or a validator.
+
+    Nothing that it raises may stop the process, or pass for a cancel of ours.
+    """
     try:
         return await work
     except SystemExit as exit:

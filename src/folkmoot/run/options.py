@@ -68,7 +68,6 @@ class Options:
     ask: Asker | None = None  # gets an answer on the spot, or None to pause
     source: dict[str, Any] | None = None  # how to load the job again
     attempt: int = 0  # a worker's later attempt takes the run even from a live earlier one
-    lazy: bool = False  # the run is new and may well take no step, so it is not stored before its first
     caller: str | None = None  # the id of the server's caller who owns a new run
     batch_id: str | None = None
     distrusts_history: bool = False  # a client sent it, so whatever it says of its speakers, it is all input

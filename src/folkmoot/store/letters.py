@@ -101,6 +101,15 @@ _STORED = (
     "coalesce((SELECT version FROM records WHERE key = 'actor:' || letters.actor), 0), receipt"
 )
 _CLAIM = "UPDATE letters SET holder = ?, fencing_token = fencing_token + 1, deliveries = deliveries + 1"
+_STILL_HELD = "letters.id = done.id AND fencing_token = done.attempt AND holder <> ? AND letters.receipt IS NULL"
+_WRITE_RECEIPT = (
+    "UPDATE letters SET receipt = done.receipt, failed = done.failed, holder = NULL, "
+    "ended = CAST(done.ended AS DOUBLE PRECISION), body = CASE WHEN done.failed = 1 THEN letters.body END"
+)
+_IF_UNCHANGED = (
+    "ON CONFLICT (key) DO UPDATE SET version = excluded.version, value = excluded.value "
+    "WHERE records.version = excluded.version - 1"
+)
 
 
 def state_key(actor: str) -> str:
@@ -227,14 +236,10 @@ class Mail:
 
     async def answer(self, answers: Sequence[Answer]) -> list[bool]:
         """Write each receipt together with its state, or neither. Return which were written."""
-        now = time.time()
-        rows = [(one.id, one.attempt, one.receipt, int(one.failed), None if one.lasting else now) for one in answers]
+        rows = [_receipt_row(one) for one in answers]
         update = f"""
             WITH done (id, attempt, receipt, failed, ended) AS (VALUES {_rows_of_marks(rows)})
-            UPDATE letters SET receipt = done.receipt, failed = done.failed, holder = NULL,
-                ended = CAST(done.ended AS DOUBLE PRECISION), body = CASE WHEN done.failed = 1 THEN letters.body END
-            FROM done
-            WHERE letters.id = done.id AND fencing_token = done.attempt AND holder <> ? AND letters.receipt IS NULL
+            {_WRITE_RECEIPT} FROM done WHERE {_STILL_HELD}
             RETURNING letters.id, fencing_token{self._wake_sender}"""
 
         def script() -> Script[list[Any]]:
@@ -248,6 +253,30 @@ class Mail:
         if written is None and len(answers) > 1:  # some state had changed, which must fail only its own envelope
             return [(await self.answer([one]))[0] for one in answers]
         answered = set(written or ())
+        return [one[:2] in answered for one in answers]
+
+    async def answer_at_once(self, answers: Sequence[Answer]) -> list[bool]:
+        """As `answer`, in one round trip to PostgreSQL in place of four.
+
+        After a broken connection it may deny an answer that it did write. So it is for a worker, whose senders go by
+        the receipt.
+        """
+        if self.store.dialect is not POSTGRES:
+            return await self.answer(answers)
+        rows = [(*_receipt_row(one), *(one.state or (None, 0, None))) for one in answers]
+        text = f"""
+            WITH done (id, attempt, receipt, failed, ended, key, version, value) AS (VALUES {_rows_of_marks(rows)}),
+            held AS (SELECT done.* FROM done, letters WHERE {_STILL_HELD} FOR UPDATE OF letters),
+            saved AS (
+                INSERT INTO records (key, version, value)
+                SELECT key, CAST(version AS BIGINT) + 1, value FROM held WHERE key IS NOT NULL ORDER BY key
+                {_IF_UNCHANGED} RETURNING key
+            )
+            {_WRITE_RECEIPT} FROM held AS done
+            WHERE letters.id = done.id AND (done.key IS NULL OR done.key IN (SELECT key FROM saved))
+            RETURNING letters.id, fencing_token{self._wake_sender}"""
+        written = await self.store.transact(Sql(text, [[*_flat(rows), FREED]], is_repeatable=True))
+        answered = {row[:2] for row in written or ()}
         return [one[:2] in answered for one in answers]
 
     async def withdraw(self, id: str, receipt: str) -> int | None:
@@ -306,14 +335,14 @@ class Mail:
         await self.store.transact(Sql(text, [(type, type, _FIRST_ADOPTED_PLACE, id) for id in ids]))
 
 
+def _receipt_row(answer: Answer) -> tuple[object, ...]:
+    return answer.id, answer.attempt, answer.receipt, int(answer.failed), None if answer.lasting else time.time()
+
+
 def _save_states(states: Sequence[tuple[str, int, str]]) -> Sql:
     """It returns a row for each record that was still at its old version."""
     rows = list({key: (key, version + 1, value) for key, version, value in states}.values())
-    text = (
-        f"INSERT INTO records (key, version, value) VALUES {_rows_of_marks(rows)} ON CONFLICT (key) DO UPDATE "
-        "SET version = excluded.version, value = excluded.value WHERE records.version = excluded.version - 1 "
-        "RETURNING 1"
-    )
+    text = f"INSERT INTO records (key, version, value) VALUES {_rows_of_marks(rows)} {_IF_UNCHANGED} RETURNING 1"
     return Sql(text, [_flat(rows)])
 
 

@@ -254,7 +254,8 @@ async def _execute(db: Connection, script: Script[list[Any]]) -> list[Any] | Non
                     await cursor.executemany(query, statement.params[:-1])
                 if statement.params:
                     await cursor.execute(query, statement.params[-1])
-                    rows = await cursor.fetchall() if cursor.description else []
+                    has_rows = cursor.rownumber is not None
+                    rows = await cursor.fetchall() if has_rows else []
                 if len(rows) < statement.guard:
                     return None
                 statement = script.send(rows)

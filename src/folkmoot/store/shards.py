@@ -76,10 +76,11 @@ class Shards:
 
     async def renew(self, worker: str, shards: Sequence[str]) -> None:
         """Note that `worker` is alive, and that Temporal is watching over these shards of its."""
-        await self.store.transact(
-            Sql(f"UPDATE workers SET seen = {self._now} WHERE name = ?", [(worker,)]),
-            Sql(f"UPDATE shards SET seen = {self._now} WHERE id IN ({marks(shards)})", [shards] if shards else []),
-        )
+        alive = f"UPDATE workers SET seen = {self._now} WHERE name = ?"
+        await self.store.transact(Sql(alive, [(worker,)], is_repeatable=True))
+        if shards:
+            watched = f"UPDATE shards SET seen = {self._now} WHERE id IN ({marks(shards)})"
+            await self.store.transact(Sql(watched, [shards], is_repeatable=True))
 
     async def leave(self, worker: str, types: Sequence[str]) -> None:
         """Stop counting `worker`, and retire its shards."""
