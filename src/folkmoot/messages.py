@@ -155,6 +155,15 @@ class Content(NamedTuple):
     images: tuple[Image, ...] = ()
     documents: tuple[Document, ...] = ()
 
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        """Its images, and then its documents."""
+        return (*self.images, *self.documents)
+
+    def said_by(self, speaker: str) -> Message:
+        """It, as a message."""
+        return Message(speaker, self.text, images=self.images, documents=self.documents)
+
 
 def content(parts: Sequence[str | Attachment]) -> Content:
     """Sort mixed parts into one text, the images and the documents."""

@@ -59,10 +59,10 @@ class Conversational(Member, Runnable[Task, T]):
         parts = [task] if isinstance(task, str) else task
         if not isinstance(parts, Sequence) or not all(isinstance(part, str | Attachment) for part in parts):
             raise ConfigError(f"A task is text, or a list of text and images or documents, not {type(task).__name__}.")
-        text, images, documents = content(parts)
-        if not text.strip() and not images and not documents:
+        given = content(parts)
+        if not given.text.strip() and not given.attachments:
             raise ConfigError(f'The task is empty. Say what "{self.name}" should do.')
-        return Message(USER, text, images=images, documents=documents)
+        return given.said_by(USER)
 
     def job(self, task: Task, history: Sequence[Message] = ()) -> Job:
         asked = self.message_from(task)

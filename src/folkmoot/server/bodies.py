@@ -8,9 +8,10 @@ from typing import TypeVar
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
 
+from folkmoot import loops
 from folkmoot.documents import Document
 from folkmoot.errors import ConfigError
-from folkmoot.messages import Image
+from folkmoot.messages import Attachment, Image
 from folkmoot.server.errors import malformed
 from folkmoot.teamfile import Team
 
@@ -36,25 +37,40 @@ def salt_for(request: Request, team: Team) -> str:
 
 def image_from_base64(text: str, media_type: str) -> Image:
     """An image that was sent as base64."""
-    try:
-        data = b64decode(text, validate=True)
-    except ValueError:
-        raise ConfigError("An image is not valid base64. Send its bytes alone, with no data: prefix.") from None
-    return Image.from_bytes(data, media_type)
+    return Image.from_bytes(_decoded(text, "An image"), media_type)
 
 
 def document_from_base64(text: str, name: str) -> Document:
     """A PDF that was sent as base64."""
-    try:
-        data = b64decode(text, validate=True)
-    except ValueError:
-        raise ConfigError(f'"{name}" is not valid base64. Send its bytes alone, with no data: prefix.') from None
-    return Document.from_bytes(data, name)
+    return Document.from_bytes(_decoded(text, f'"{name}"'), name)
 
 
-def image_from_url(url: str) -> Image:
-    """An image that was sent as a `data:` URL. The server fetches nothing that a request names."""
+async def attachment_from_bytes(data: bytes, media_type: str, name: str = "") -> Attachment:
+    """An image or a PDF, as its `media_type` says. A PDF is parsed in a thread, since that can be slow."""
+    media_type = media_type.partition(";")[0].strip().lower()
+    if media_type == Document.media_type:
+        document: Document = await loops.call(Document.from_bytes, data, name or "document.pdf")
+        return document
+    if not media_type.startswith("image/"):
+        raise ConfigError(f'A team reads images and PDFs, not a file of the type "{media_type[:100]}". Send its text.')
+    return Image.from_bytes(data, media_type)
+
+
+async def attachment_from_base64(text: str, media_type: str, name: str = "") -> Attachment:
+    """One that was sent as base64."""
+    return await attachment_from_bytes(_decoded(text, "A file"), media_type, name)
+
+
+async def attachment_from_url(url: str, name: str = "") -> Attachment:
+    """One that was sent as a `data:` URL. The server fetches nothing that a request names."""
     head, _, text = url.partition(",")
     if not (head.startswith("data:") and head.endswith(";base64")):
-        raise ConfigError("This server doesn't fetch images. Send the image itself, as a data: URL in base64.")
-    return image_from_base64(text, head.removeprefix("data:").partition(";")[0])
+        raise ConfigError("This server doesn't fetch files. Send the image or PDF itself, as a data: URL in base64.")
+    return await attachment_from_base64(text, head.removeprefix("data:"), name)
+
+
+def _decoded(text: str, what: str) -> bytes:
+    try:
+        return b64decode(text, validate=True)
+    except ValueError:
+        raise ConfigError(f"{what} is not valid base64. Send its bytes alone, with no data: prefix.") from None

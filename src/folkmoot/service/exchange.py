@@ -15,7 +15,7 @@ from typing import Any
 
 from folkmoot.errors import FolkmootError
 from folkmoot.events import Answered
-from folkmoot.messages import Image, Message
+from folkmoot.messages import Attachment, Message
 from folkmoot.service.following import Follower, Update
 from folkmoot.service.outcome import Outcome, outcome_of, usage_by_model
 from folkmoot.service.pickup import is_left_to_go_on
@@ -34,7 +34,7 @@ class Incoming:
     team: str
     text: str
     request: str | None = None
-    images: Sequence[Image] = ()
+    attachments: Sequence[Attachment] = ()
     history: Sequence[Message] = ()
 
 
@@ -97,7 +97,7 @@ async def send(
         started = await session.start(
             message.team,
             message.text,
-            attachments=message.images,
+            attachments=message.attachments,
             history=message.history if converses else (),
             run_id=run_id,
             conversation_id=conversation_id if converses else None,

@@ -19,10 +19,10 @@ from pydantic_core import from_json
 
 from folkmoot.errors import FolkmootError, needs_extra
 from folkmoot.journal.log import Log
-from folkmoot.messages import USER, Image
+from folkmoot.messages import USER, Attachment, Content, content
 from folkmoot.prompts import serving as wording
 from folkmoot.result import Approve
-from folkmoot.server.bodies import image_from_url
+from folkmoot.server.bodies import attachment_from_bytes, attachment_from_url
 from folkmoot.server.data import to_json
 from folkmoot.server.sessions import session_of
 from folkmoot.service import Refused, Session, exchange
@@ -46,7 +46,7 @@ _State = types.TaskState
 _ANSWER = "answer"  # the id of a task's one artifact
 _PARSE_ERROR = -32700  # JSON-RPC's
 _CARD = "/.well-known/agent-card.json"
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_FILE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 _STATES = {
     "running": _State.TASK_STATE_WORKING,
     "crashed": _State.TASK_STATE_WORKING,
@@ -80,7 +80,7 @@ async def get_card(request: Request) -> Response:
             for spoken in ("1.0", "0.3")
         ],
         capabilities=types.AgentCapabilities(streaming=True, push_notifications=False),
-        default_input_modes=["text/plain", "application/json", *_IMAGE_TYPES],
+        default_input_modes=["text/plain", "application/json", *_FILE_TYPES],
         default_output_modes=["text/plain", "application/json"],
         skills=[types.AgentSkill(id=name, name=name, description=description, tags=["folkmoot"])],
     )
@@ -198,8 +198,8 @@ class _Tasks(RequestHandler):
         request = exchange.request_id(self.session, self.team, sent.context_id, sent.task_id, sent.message_id)
         if sent.task_id:
             return await self._answer(sent, request)
-        text, images = _content(sent)
-        incoming = Incoming(self.team, text, request, images)
+        task = await _read(sent)
+        incoming = Incoming(self.team, task.text, request, task.attachments)
         earlier = await self.session.find(request)
         may_never_have_begun = earlier and earlier.status == "crashed" and exchange.was_moved_by(earlier, request)
         if earlier and not may_never_have_begun:  # the same message again, which must not revive a task that ended
@@ -220,7 +220,7 @@ class _Tasks(RequestHandler):
             return await exchange.join(session, run.id)
         data = get_data_parts(sent.parts)
         is_edit = len(data) == 1 and isinstance(data[0], dict) and isinstance(data[0].get("approve"), dict)
-        answer = Approve(**_whole_numbers(data[0]["approve"])) if is_edit else _content(sent)[0]
+        answer = Approve(**_whole_numbers(data[0]["approve"])) if is_edit else (await _read(sent)).text
         return await exchange.answer(session, run.id, {outcome.questions[0].id: answer}, request)
 
     async def _stream(self, run: Exchange) -> AsyncGenerator[Any]:
@@ -322,20 +322,20 @@ def _artifact(outcome: Outcome) -> types.Artifact:
     return types.Artifact(artifact_id=_ANSWER, name=_ANSWER, parts=[part])
 
 
-def _content(sent: types.Message) -> tuple[str, tuple[Image, ...]]:
-    texts, images = [], []
-    for part in sent.parts:
-        if part.HasField("text"):
-            texts.append(part.text)
-        elif part.HasField("data"):
-            texts.append(to_json(_whole_numbers(get_data_parts([part])[0])))
-        elif part.HasField("raw") and part.media_type in _IMAGE_TYPES:
-            images.append(Image.from_bytes(part.raw, part.media_type))
-        elif part.url.startswith("data:image/"):
-            images.append(image_from_url(part.url))
-        else:
-            raise errors.ContentTypeNotSupportedError("A team reads text, JSON and images, and fetches no URL.")
-    return "\n".join(texts), tuple(images)
+async def _read(sent: types.Message) -> Content:
+    return content([await _part(part) for part in sent.parts])
+
+
+async def _part(part: types.Part) -> str | Attachment:
+    if part.HasField("text"):
+        return part.text
+    if part.HasField("data"):
+        return to_json(_whole_numbers(get_data_parts([part])[0]))
+    if part.HasField("raw") and part.media_type in _FILE_TYPES:
+        return await attachment_from_bytes(part.raw, part.media_type, part.filename)
+    if part.url.startswith(tuple(f"data:{kind}" for kind in _FILE_TYPES)):
+        return await attachment_from_url(part.url, part.filename)
+    raise errors.ContentTypeNotSupportedError("A team reads text, JSON, images and PDFs, and fetches no URL.")
 
 
 def _whole_numbers(value: Any) -> Any:

@@ -15,9 +15,9 @@ from folkmoot import events
 from folkmoot.errors import ConfigError, FolkmootError, needs_extra
 from folkmoot.events import parent_of
 from folkmoot.journal.log import Log
-from folkmoot.messages import USER, Image, Message
+from folkmoot.messages import USER, Attachment, Content, Message, content
 from folkmoot.result import Approve, Question
-from folkmoot.server.bodies import image_from_base64, image_from_url, read_body, salt_for
+from folkmoot.server.bodies import attachment_from_base64, attachment_from_url, read_body, salt_for
 from folkmoot.server.data import to_json
 from folkmoot.server.sessions import session_of
 from folkmoot.server.stream import KEEP_ALIVE, event_stream, message
@@ -71,47 +71,46 @@ def _encoded(batch: Sequence[ui.BaseEvent]) -> str:
 
 async def _send(session: Session, team: str, salt: str, given: ui.RunAgentInput) -> Exchange:
     """The thread's last user message is the task. The earlier ones count only if the thread is new to us."""
-    asked = [index for index, said in enumerate(given.messages) if isinstance(said, ui.UserMessage)]
+    asked = [(index, said) for index, said in enumerate(given.messages) if isinstance(said, ui.UserMessage)]
     if not asked:
         raise ConfigError("There is no user message, so there is no task.")
-    task = given.messages[asked[-1]]
-    text, images = _content(task.content)
-    request = exchange.request_id(session, salt, team, given.thread_id, task.id, text)
+    latest, task = asked[-1]
+    sent = await _read(task)
+    request = exchange.request_id(session, salt, team, given.thread_id, task.id, sent.text)
     earlier = await session.moved_by(request)
     if earlier:
         return await exchange.retry(session, earlier.id)
     history = []
     if not await session.runs(conversation_id=given.thread_id, limit=1):
-        history = list(_history(given.messages[: asked[-1]], session.teams.named(team).name))
-    incoming = Incoming(team, text, request, images, history)
+        history = [said async for said in _history(given.messages[:latest], session.teams.named(team).name)]
+    incoming = Incoming(team, sent.text, request, sent.attachments, history)
     return await exchange.send(session, incoming, run_id=given.run_id, conversation_id=given.thread_id)
 
 
-def _history(messages: Sequence[Any], team_name: str) -> Iterator[Message]:
+async def _history(messages: Sequence[Any], team_name: str) -> AsyncIterator[Message]:
     for said in messages:
         if isinstance(said, ui.UserMessage):
-            text, images = _content(said.content)
-            yield Message(USER, text, images=images)
+            yield (await _read(said)).said_by(USER)
         elif isinstance(said, ui.AssistantMessage) and said.content:
             yield Message(said.name or team_name, said.content)
         elif isinstance(said, ui.SystemMessage | ui.DeveloperMessage):
             yield Message("system", said.content)
 
 
-def _content(content: Any) -> tuple[str, tuple[Image, ...]]:
-    if isinstance(content, str):
-        return content, ()
-    texts, images = [], []
-    for part in content:
-        if isinstance(part, ui.TextPart):
-            texts.append(part.text)
-        elif isinstance(part, ui.ImagePart) and isinstance(part.source, ui.DataSource):
-            images.append(image_from_base64(part.source.value, part.source.mime_type))
-        elif isinstance(part, ui.ImagePart):
-            images.append(image_from_url(part.source.value))
-        else:
-            raise ConfigError(f"A team reads text and images, not a part of the type {part.type}.")
-    return "\n".join(texts), tuple(images)
+async def _read(said: ui.UserMessage) -> Content:
+    if isinstance(said.content, str):
+        return Content(said.content)
+    return content([await _part(part) for part in said.content])
+
+
+async def _part(part: ui.ContentPart) -> str | Attachment:
+    if isinstance(part, ui.TextPart):
+        return part.text
+    if not isinstance(part, ui.ImagePart | ui.DocumentPart):
+        raise ConfigError(f"A team reads text, images and PDFs, not a part of the type {part.type}.")
+    if isinstance(part.source, ui.DataSource):
+        return await attachment_from_base64(part.source.value, part.source.mime_type)
+    return await attachment_from_url(part.source.value)
 
 
 async def _resume(session: Session, entries: Sequence[ui.ResumeEntry]) -> Exchange:

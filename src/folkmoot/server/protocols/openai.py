@@ -26,8 +26,8 @@ from pydantic import BaseModel, Field
 
 from folkmoot.errors import ConfigError, FolkmootError
 from folkmoot.events import Answered, CallStarted, ToolStarted
-from folkmoot.messages import USER, Image, Message
-from folkmoot.server.bodies import image_from_url, read_body, salt_for
+from folkmoot.messages import USER, Content, content
+from folkmoot.server.bodies import attachment_from_url, read_body, salt_for
 from folkmoot.server.errors import openai_error, protocol_status
 from folkmoot.server.sessions import session_of
 from folkmoot.server.stream import event_stream, message
@@ -60,9 +60,19 @@ class _Picture(BaseModel):
     image_url: _Url
 
 
+class _FileData(BaseModel):
+    file_data: str = ""  # none if it names a `file_id`, which only OpenAI could look up
+    filename: str | None = None
+
+
+class _File(BaseModel):
+    type: Literal["file"]
+    file: _FileData
+
+
 class _Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[Annotated[_Text | _Picture, Field(discriminator="type")]] | None = None
+    content: str | list[Annotated[_Text | _Picture | _File, Field(discriminator="type")]] | None = None
 
     @property
     def text(self) -> str:
@@ -71,13 +81,14 @@ class _Message(BaseModel):
         return (self.content or "").strip()
 
     @property
-    def image_urls(self) -> list[str]:
+    def files(self) -> list[tuple[str, str]]:
+        """The URL and the name of each image and PDF."""
         parts = self.content if isinstance(self.content, list) else []
-        return [part.image_url.url for part in parts if isinstance(part, _Picture)]
+        images = [(part.image_url.url, "") for part in parts if isinstance(part, _Picture)]
+        return images + [(part.file.file_data, part.file.filename or "") for part in parts if isinstance(part, _File)]
 
-    @property
-    def images(self) -> tuple[Image, ...]:
-        return tuple(map(image_from_url, self.image_urls))
+    async def read(self) -> Content:
+        return content([self.text, *[await attachment_from_url(url, name) for url, name in self.files]])
 
 
 class _StreamOptions(BaseModel):
@@ -163,7 +174,7 @@ class _Chat:
         if answered:
             return answered
 
-        incoming = Incoming(self.body.model, task.text, self._request_id(self.latest), task.images)
+        incoming = Incoming(self.body.model, task.text, self._request_id(self.latest), (await task.read()).attachments)
         if idempotency_key:
             return await self._in_new_conversation(incoming, idempotency_key)
         earlier = await session.moved_by(self._request_id(self.latest))
@@ -220,9 +231,9 @@ class _Chat:
     async def _in_new_conversation(self, incoming: Incoming, distinction: str) -> Exchange:
         speakers = {"user": USER, "assistant": self.team.name, "system": "system", "developer": "system"}
         history = [
-            Message(speakers[said.role], said.text, images=said.images)
+            (await said.read()).said_by(speakers[said.role])
             for said in self.body.messages[:-1]
-            if said.text or said.image_urls
+            if said.text or said.files
         ]
         run_id = self._run_id(incoming.request, distinction)
         return await exchange.send(
@@ -238,7 +249,7 @@ class _Chat:
     def _request_id(self, index: int) -> str:
         """That of the request whose last message was the one at `index`."""
         body = self.body
-        messages = [(said.role, said.text, said.image_urls) for said in body.messages[: index + 1]]
+        messages = [(said.role, said.text, said.files) for said in body.messages[: index + 1]]
         return exchange.request_id(self.session, self.salt, body.model, body.user, body.safety_identifier, messages)
 
     def _run_id(self, *parts: Any) -> str:
@@ -269,15 +280,15 @@ class _Reply:
                     yield self._chunk(delta if has_begun else {"role": "assistant", "content": ""} | delta)
                     has_begun = True
             outcome = self.run.outcome()
-            content = self._content(outcome)
+            whole = self._content(outcome)
         except FolkmootError as error:
             if not has_begun:
                 raise
             refusal = refusal_for(error)
             yield message(openai_error(protocol_status(refusal), str(refusal), refusal.code))
             return
-        rest = self.answer.rest(content)
-        last = {"content": f"\n\n{content}" if rest is None else rest}
+        rest = self.answer.rest(whole)
+        last = {"content": f"\n\n{whole}" if rest is None else rest}
         yield (
             self._chunk(last if has_begun else {"role": "assistant"} | last)
             + self._chunk({}, _finish_reason(outcome))
