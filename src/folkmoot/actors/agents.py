@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from folkmoot.actors.codec import codec_for
@@ -19,12 +19,13 @@ from folkmoot.members.turn import Aside, Briefing, Speech, Turn
 from folkmoot.members.view import View
 from folkmoot.messages import Message
 from folkmoot.result import Result
+from folkmoot.run.actor_conversations import History
 from folkmoot.run.hooks import Hooks
 from folkmoot.run.job import Job
 from folkmoot.run.launch import launch
 from folkmoot.run.options import Options
 from folkmoot.run.scope import Scope
-from folkmoot.store.conversations import StoredConversation, StoredPart
+from folkmoot.store.conversations import StoredConversation
 from folkmoot.values import plain
 
 
@@ -44,20 +45,6 @@ class ChatTurn(Message):
 class Spoken:
     message: Message
     heard: dict[str, str]
-
-
-@dataclass(slots=True)
-class History:
-    """An agent actor's state. Its conversation is the `stored` parts in the store, and then the `latest`.
-
-    A part waits here until the next message, so that it is committed with its own, or not at all. Format 1 kept the
-    whole transcript here, as `messages`.
-    """
-
-    messages: list[Message] = field(default_factory=list)
-    stored: int = 0
-    latest: list[str] = field(default_factory=list)
-    heard_in: str = ""  # the run that added the latest, with which `delete` removes it
 
 
 class AgentActor(ActorBase[History]):
@@ -98,10 +85,8 @@ class AgentActor(ActorBase[History]):
         if not self._store:
             return Past.load(state.latest)
         conversation = StoredConversation(self._store, str(self.id), of_actor=True)
-        for part in state.latest:
-            await conversation.add(StoredPart(state.stored, state.heard_in, part))
-            state.stored += 1
-        state.latest = []
+        for part in state.hand_over():
+            await conversation.add(part)
         return Past.load(part.data or "" for part in await conversation.parts() if part.place < state.stored)
 
     @handler
