@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test lint bench trial versions compare-autogen
+.PHONY: demo test lint docs bench trial versions compare-autogen
 
 # A real chat on the local model, with no key.
 demo: .venv/.local
@@ -21,6 +21,11 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/mypy tests/project/typed
 	$(BIN)/pyright --pythonpath $(BIN)/python tests/project/typed
+
+# The manual as a site, at build/docs/index.html. It starts afresh, as Sphinx checks only the pages that it reads.
+docs: .venv/.docs
+	rm -rf build/docs
+	.venv/docs/bin/sphinx-build --quiet --fail-on-warning --conf-dir docs --doctree-dir build/docs/.doctrees . build/docs
 
 # Rewrites docs/benchmarks.md. make bench ONLY=turns REPEATS=1 rewrites one section, quickly.
 bench: .venv/.dev
@@ -54,4 +59,9 @@ $(BIN)/uv:
 .venv/.frameworks: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/frameworks
 	$(BIN)/uv pip install --quiet --python .venv/frameworks --compile-bytecode --editable '.[anthropic,google,ollama,otel]' --group frameworks
+	@touch $@
+
+.venv/.docs: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/docs
+	$(BIN)/uv pip install --quiet --python .venv/docs --editable '.[server]' --group docs
 	@touch $@

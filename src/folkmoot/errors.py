@@ -42,6 +42,7 @@ class BudgetExceeded(FolkmootError):
     Attributes:
         limit: The field of `Budget` that ran out.
         key: That budget's key, or None if it is a run's own.
+        resets_at: When that budget starts afresh, in UTC, or None if it never does.
     """
 
     key: str | None = None

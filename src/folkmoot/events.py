@@ -46,7 +46,15 @@ FORMAT = 2  # the rules by which this release names and matches a run's steps
 
 @dataclass(slots=True)
 class Event:
-    """`origin` names the nested runs that it came from, outermost first. `seq` is its place in the journal, from 1."""
+    """One thing that happened in a run.
+
+    Attributes:
+        step: Its place in the call tree.
+        at: When it happened, in seconds since 1970.
+        seq: Its place in the journal, from 1.
+        origin: The names of the nested runs that it came from, outermost first.
+        replayed: Whether it happened before this run was resumed.
+    """
 
     kind: ClassVar[str]
     step: str
@@ -78,6 +86,8 @@ class RunStarted(Event):
 
 @dataclass(slots=True)
 class RunEnded(Event):
+    """A run or nested run ended. `reason`, `by` and `detail` are as in its result's `stop`."""
+
     kind = "end"
     reason: Reason
     by: str | None = None
@@ -89,6 +99,8 @@ class RunEnded(Event):
 
 @dataclass(slots=True)
 class TurnStarted(Event):
+    """A chat picked its next speaker, or a graph its next node. `why` gives the reason in words."""
+
     kind = "turn"
     speaker: str
     why: str
@@ -158,7 +170,9 @@ class CallStarted(Event):
 
 @dataclass(slots=True)
 class CallEnded(Event):
-    """With an `error` it is spend only, and a resumed run asks again. A tool call is its id, name and arguments.
+    """A request was answered, or failed.
+
+    With an `error` it is spend only, and a resumed run asks again. A tool call is its id, name and arguments.
 
     If it is `held` for `on_reply` hooks it has no text, which follows in a `Recorded` once it has passed them.
     """
@@ -176,7 +190,7 @@ class CallEnded(Event):
 
 @dataclass(slots=True)
 class ToolStarted(Event):
-    """`attempt` rises each time that the tool is entered again."""
+    """A tool is about to run. `attempt` rises each time that it is entered again."""
 
     kind = "tool"
     agent: str
@@ -187,7 +201,7 @@ class ToolStarted(Event):
 
 @dataclass(slots=True)
 class ToolEnded(Event):
-    """An `unwound` tool was left by a budget stop or a pause within it, and is entered again on resume."""
+    """A tool ended. An `unwound` one was left by a budget stop or a pause within it, and is entered again on resume."""
 
     kind = "result"
     text: str
@@ -198,12 +212,16 @@ class ToolEnded(Event):
 
 @dataclass(slots=True)
 class Asked(Event):
+    """A person was asked a question. The run waits until it is `Answered` or `Withdrawn`."""
+
     kind = "asked"
     question: Question
 
 
 @dataclass(slots=True)
 class Answered(Event):
+    """A person answered the question at this step."""
+
     kind = "answered"
     answer: str
 
@@ -269,6 +287,8 @@ class Lent(Event):
 
 @dataclass(slots=True)
 class Repaid(Event):
+    """The process that was `Lent` part of the budget has reported what it used."""
+
     kind = "repaid"
     usage: Usage
 

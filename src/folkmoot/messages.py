@@ -32,6 +32,7 @@ class Image:
 
     @classmethod
     def from_bytes(cls, data: bytes, media_type: str) -> Image:
+        """A picture that is in memory, of a type such as "image/png". One that can't be used raises `ConfigError`."""
         if media_type not in _IMAGE_TYPES:
             raise ConfigError(f"Models don't read {media_type} as an image. Use PNG, JPEG, GIF or WebP.")
         if not 0 < len(data) <= MAX_IMAGE_BYTES:
@@ -40,6 +41,7 @@ class Image:
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Image:
+        """The PNG, JPEG, GIF or WebP file at `path`. One that can't be used raises `ConfigError`."""
         import mimetypes
 
         mimetypes.add_type("image/webp", ".webp")  # missing before Python 3.13

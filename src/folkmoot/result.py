@@ -85,6 +85,18 @@ class Agreement:
 
 @dataclass(slots=True)
 class Result(Generic[T]):
+    """What a run gives back. An error that ends a run has one too, with all that came before it.
+
+    Attributes:
+        output: The answer: text, or the parsed object. For a graph, its last state.
+        messages: The transcript. The task is from "user", after any earlier messages.
+        stop: Why it ended.
+        usage: What it used, with everything nested in it and every earlier attempt.
+        run_id: The one given, or a new one.
+        pending: The questions that it waits for.
+        agreement: Where the discussion stands, under `stop.consensus`.
+    """
+
     output: T
     messages: list[Message]
     stop: Stop

@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from tests.manual.pages import MARKDOWN, PAGES, name_of
+from tests.manual.pages import MARKDOWN, PAGES, ROOT, name_of
 
 
 @cache
@@ -23,9 +23,13 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in words}
 
 
-def broken_links(page):
+def links(page):
     parts = [part for token in tokens(page) for part in token.children or ()]
-    for link in filter(None, (part.attrGet("href") or part.attrGet("src") for part in parts)):
+    return filter(None, (part.attrGet("href") or part.attrGet("src") for part in parts))
+
+
+def broken_links(page):
+    for link in links(page):
         url = urlsplit(link)
         target = page.parent / unquote(url.path) if url.path else page
         if not url.scheme and (not target.exists() or (url.fragment and unquote(url.fragment) not in anchors(target))):
@@ -41,3 +45,9 @@ def test_a_missing_file_picture_or_heading_is_noticed(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# 1. The `top`\n[a](#1-the-top) [b](gone.md) ![c](gone.png) [d](page.md#bottom) `[e](code.md)`")
     assert list(broken_links(page)) == ["gone.md", "gone.png", "page.md#bottom"]
+
+
+def test_the_readme_or_the_list_of_recipes_links_to_every_page():
+    lists = [ROOT / "README.md", ROOT / "docs/recipes/README.md"]
+    linked = {(page.parent / link).resolve() for page in lists for link in links(page)}
+    assert set(PAGES) - linked == {ROOT / "README.md"}
