@@ -12,8 +12,10 @@ from benchmarks.teams import TASK
 from benchmarks.teams.with_folkmoot import members
 from folkmoot import Budget, Chat
 from folkmoot.run.manage import on_store
+from folkmoot.store import totals
+from folkmoot.store.indexes import FOR_MANY_RUNS
 from folkmoot.store.migrations import format_1
-from folkmoot.store.sql import SPAN, SQLITE
+from folkmoot.store.sql import SPAN, SQLITE, Sql, as_script
 from folkmoot.store.sqlite import APPLICATION_ID
 
 AGENTS = ("researcher", "analyst", "writer", "critic")
@@ -94,7 +96,21 @@ def write_many_runs(store, runs):
             db.executemany(
                 "INSERT INTO spend VALUES (?, ?, ?, 'openai:model', 1, 200, 125, 0, 0, 0, 0.0001, 0, 0)", lines
             )
+    keep_up(store)
     return {}
+
+
+def keep_up(store):
+    """Do what creating the runs one by one would have done, and stop where the most are not in the totals yet."""
+
+    def script():
+        yield from as_script(FOR_MANY_RUNS)
+        yield from totals.add_all_stopped_runs(SQLITE)
+        for (key,) in (yield Sql("SELECT key FROM runs ORDER BY key DESC LIMIT ?", [(totals.EVERY_RUNS,)])):
+            yield from totals.take_out(key)
+        return []
+
+    on_store(store, lambda opened: opened.transact(script))
 
 
 def _nothing() -> None:
@@ -111,6 +127,9 @@ def reports(store):
         '`spend(by=["day"])`': lambda: folkmoot.spend(store=store, by=["day"]),
         '`spend(by=["customer"])`': lambda: folkmoot.spend(store=store, by=["customer"]),
         '`spend(by=["team", "agent", "model"])`': lambda: folkmoot.spend(store=store, by=["team", "agent", "model"]),
+        '`spend(by=["customer", "day"], since=...)`, 30 days': lambda: folkmoot.spend(
+            store=store, by=["customer", "day"], since=timedelta(days=30)
+        ),
     }
     figures = {}
     for name, ask in questions.items():

@@ -173,7 +173,8 @@ class _Charge:
     def take(self) -> Script[list[Any]]:
         self.periods, totals = Periods.at(time.time()), {}  # as of now, since it may have waited for a slot
         for key in self.keys:
-            totals[key] = yield from stored.charge(key, self.periods, self.amounts)
+            limits = {self.periods.of(one.budget.per): one.limits for one in self._accounts if one.key == key}
+            totals[key] = yield from stored.charge(key, self.periods, self.amounts, limits)
         for account in self._accounts:
             period = self.periods.of(account.budget.per)
             account.see(period, totals[account.key][period].minus(self.amounts))

@@ -32,6 +32,7 @@ from folkmoot.values import fingerprint
 K = TypeVar("K", bound=Hashable)
 
 MAX_BATCH_ID = 100
+BUDGET_KEY = "batch:"  # and a batch's id: the key of its budget
 _LONGEST_READABLE_KEY = 80
 
 
@@ -85,7 +86,7 @@ class Batch(Generic[K]):
 
     @property
     def _budget_key(self) -> str:
-        return f"batch:{self.id}"
+        return BUDGET_KEY + self.id
 
     async def results(self) -> AsyncGenerator[tuple[K, Result[Any]], None]:
         """Each key with its result, as it ends. Those that had finished before come first."""

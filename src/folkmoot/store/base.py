@@ -10,13 +10,15 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from folkmoot.errors import RunLocked, StoreError
-from folkmoot.store import owners
+from folkmoot.store import owners, totals
 from folkmoot.store.indexes import FOR_MANY_RUNS, MANY_RUNS
 from folkmoot.store.migrations import FORMAT_VERSION as FORMAT_VERSION, MIGRATIONS
 from folkmoot.store.migrations.format_2 import AS_IF_MIGRATED
+from folkmoot.store.migrations.totals import add_totals
 from folkmoot.store.runs import COLUMNS, TAG_COLUMNS, RunFilter, RunInfo as RunInfo, Tags
 from folkmoot.store.search import INSERT_WORDS, words
 from folkmoot.store.sql import SPAN, SQLITE, Dialect, Script, Sql as Sql, Statement, as_script, marks, short
@@ -56,6 +58,7 @@ class Store(ABC):
     dialect: Dialect
     row_lock = ""  # what makes a SELECT hold its row until the commit
     format = 0  # as last seen. An empty database has format 0
+    _has_totals = False  # as last seen by `_read_format`
 
     @abstractmethod
     async def open(self, create: bool) -> None:
@@ -116,7 +119,15 @@ class Store(ABC):
 
         if self.format < FORMAT_VERSION:
             await self._transact([look], write=False)
+            if self.format == FORMAT_VERSION and not self._has_totals:
+                await self._transact([self._add_totals], write=True)
         return self.format == FORMAT_VERSION
+
+    def _add_totals(self) -> Script[list[Any]]:
+        yield from self._begin_migration()
+        if not self._has_totals:  # or else another process got there first
+            yield from add_totals(self.dialect)
+        return []
 
     async def migrate(self) -> Migrated:
         """Bring the store to the latest format in one transaction, unless an older folkmoot is running a run in it."""
@@ -213,6 +224,8 @@ class Store(ABC):
             yield _save_labels(key, tags.labels)
             if self.dialect is SQLITE and key % MANY_RUNS == 0:
                 yield from as_script(FOR_MANY_RUNS)
+            if key % totals.EVERY_RUNS == 0:
+                yield from totals.add_stopped_runs(self.dialect)
             return made
 
         rows = await self.transact(script)
@@ -232,13 +245,19 @@ class Store(ABC):
 
     async def claim(self, run: RunInfo, owner: str, expires: float) -> RunInfo | None:
         """Take the lease under the next fencing number. None if someone has done so since `run` was read."""
-        rows = await self.transact(
-            Sql(
+
+        def script() -> Script[list[Any]]:
+            claimed = yield Sql(
                 "UPDATE runs SET status = 'running', owner = ?, expires = ?, fencing_token = fencing_token + 1, "
-                f"cancel = 0 WHERE id = ? AND fencing_token = ? RETURNING {COLUMNS}",
+                f"cancel = 0 WHERE id = ? AND fencing_token = ? RETURNING totalled, {COLUMNS}",
                 [(owner, expires, run.id, run.fence)],
             )
-        )
+            for is_totalled, key, *_ in claimed:
+                if is_totalled:
+                    yield from totals.take_out(key)
+            return [row[1:] for row in claimed]
+
+        rows = await self.transact(script)
         return RunInfo.from_row(rows[0]) if rows else None
 
     async def update(self, lease: RunInfo, status: str, usage: Usage, expires: float) -> bool:
@@ -326,10 +345,11 @@ def has_entry(run: RunInfo, seq: int) -> Sql:
     return Sql("SELECT 1 FROM entries WHERE id = ?", [(run.key * SPAN + seq,)])
 
 
-def removal(run: RunInfo) -> list[Sql]:
+def removal(run: RunInfo) -> list[Statement]:
     """The statements that remove a run from every table. Its forks become forks of its own parent, if it has one."""
     parent = run.tags.forked_from
     return [
+        partial(totals.take_out, run.key),
         Sql("DELETE FROM entries WHERE id > ? AND id < ?", [(run.key * SPAN, (run.key + 1) * SPAN)]),
         *(Sql(f"DELETE FROM {table} WHERE run = ?", [(run.key,)]) for table in _BY_RUN),
         Sql("UPDATE runs SET forked_from = ? WHERE forked_from = ?", [(parent, run.id)] if parent else []),

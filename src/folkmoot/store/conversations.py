@@ -5,11 +5,12 @@ Adding a row is how a run takes its turn, so the last one names the only run tha
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from folkmoot.store.base import Store, lost
-from folkmoot.store.runs import RunInfo
-from folkmoot.store.sql import Sql
+from folkmoot.store.runs import COLUMNS, RunFilter, RunInfo
+from folkmoot.store.sql import Sql, marks
 
 _INSERT = "INSERT INTO conversations (id, place, run_id, data) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
 
@@ -20,6 +21,44 @@ class StoredPart(NamedTuple):
     place: int
     run_id: str
     data: str | None
+
+
+class Overview(NamedTuple):
+    """What a conversation's runs come to. `title` is the start of its first message, and `usd` None without prices."""
+
+    title: str
+    run_count: int
+    tokens: int
+    usd: float | None
+
+
+async def latest_runs(store: Store, caller: str | None, limit: int) -> list[RunInfo]:
+    """The latest run of each of everyone's conversations, or of one caller's, newest first."""
+    test, params = RunFilter(caller=caller).as_sql()
+    rows = await store.select(
+        f"SELECT {COLUMNS} FROM runs WHERE conversation_id IS NOT NULL AND {test} AND key = "
+        "(SELECT max(key) FROM runs same WHERE same.conversation_id = runs.conversation_id) ORDER BY key DESC LIMIT ?",
+        *params,
+        limit,
+    )
+    return [RunInfo.from_row(row) for row in rows]
+
+
+async def overviews(store: Store, ids: Sequence[str]) -> dict[str, Overview]:
+    """That of each of these conversations that has a run."""
+    if not ids:
+        return {}
+    rows = await store.select(
+        "SELECT summed.id, (SELECT task FROM runs WHERE key = earliest), run_count, tokens, usd, priced FROM ("
+        "SELECT conversation_id AS id, min(key) AS earliest, count(*) AS run_count, "
+        "CAST(sum(tokens) AS BIGINT) AS tokens, sum(usd) AS usd, count(usd) AS priced "
+        f"FROM runs WHERE conversation_id IN ({marks(ids)}) GROUP BY conversation_id) summed",
+        *ids,
+    )
+    return {
+        id: Overview(title, runs, tokens, round(usd, 12) if priced == runs else None)
+        for id, title, runs, tokens, usd, priced in rows
+    }
 
 
 class StoredConversation:
@@ -34,6 +73,14 @@ class StoredConversation:
         if not await self.store.is_migrated():
             return []
         return [StoredPart(*row) for row in await self.store.transact(self.reading(), write=False) or ()]
+
+    async def parts_of(self, run_ids: Sequence[str]) -> list[StoredPart]:
+        """Those of these runs. It looks from the end, and no further than it must."""
+        if not run_ids:
+            return []
+        text = f"SELECT place, run_id, data FROM conversations WHERE id = ? AND run_id IN ({marks(run_ids)})"
+        rows = await self.store.select(f"{text} ORDER BY place DESC LIMIT ?", self.key, *run_ids, len(run_ids))
+        return [StoredPart(*row) for row in rows]
 
     async def take_turn(self, place: int, run: RunInfo, before: RunInfo | None) -> bool:
         """Add a row for `run`. False if another has that place, or the run `before` has been resumed meanwhile."""

@@ -19,6 +19,8 @@ FOR_MANY_RUNS = tuple(
         "runs_by_batch ON runs (batch_id, key) WHERE batch_id IS NOT NULL",
         "runs_by_progress ON runs (batch_id, status) WHERE batch_id IS NOT NULL",
         "runs_in_no_batch ON runs (key) WHERE batch_id IS NULL",
+        "runs_in_conversations ON runs (key) WHERE conversation_id IS NOT NULL",
+        "runs_not_totalled ON runs (key) WHERE totalled = 0",
         "runs_waiting ON runs (status, updated) WHERE status = 'waiting'",
         "runs_waiting_by_caller ON runs (caller, status, updated) WHERE status = 'waiting'",
     )

@@ -129,6 +129,7 @@ class PostgresStore(Store):
 
     def _read_format(self) -> Script[int]:
         tables = {name for (name,) in (yield Sql("SELECT tablename FROM pg_tables WHERE schemaname = 'folkmoot'"))}
+        self._has_totals = "totals" in tables
         if tables >= {"format", "runs"}:
             [(version,)] = yield Sql("SELECT version FROM folkmoot.format")
             return int(version)

@@ -148,8 +148,9 @@ class SQLiteStore(Store):
         return self._db
 
     def _read_format(self) -> Script[int]:
-        [(application, version, tables)] = yield Sql(
-            "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+        [(application, version, tables, self._has_totals)] = yield Sql(
+            "SELECT *, (SELECT count(*) FROM sqlite_schema), 'totals' IN (SELECT name FROM sqlite_schema) "
+            "FROM pragma_application_id, pragma_user_version"
         )
         if application == APPLICATION_ID:
             return int(version)

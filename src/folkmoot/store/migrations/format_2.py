@@ -6,10 +6,10 @@ key. Each table and index takes a page of every SQLite file, so those that only 
 
 from __future__ import annotations
 
-from folkmoot.store.indexes import FOR_MANY_RUNS, MANY_RUNS
 from folkmoot.store.migrations.backfill import backfill
 from folkmoot.store.migrations.mailboxes import MAILBOXES, line_up
-from folkmoot.store.sql import POSTGRES, Dialect, Script, Sql, as_script
+from folkmoot.store.migrations.totals import add_totals
+from folkmoot.store.sql import Dialect, Script, Sql
 
 _RUNS = (
     # Every statement by which a process of format 1 takes, writes or deletes a run names this column, and so now fails.
@@ -31,7 +31,7 @@ _SPEND = (
     output_tokens BIGINT, cached_tokens BIGINT, reasoning_tokens BIGINT, tool_calls BIGINT, usd DOUBLE PRECISION,
     unpriced BIGINT, estimated BIGINT, PRIMARY KEY (run, hour, agent, model)) {clustered}""",
     """CREATE TABLE accounts (key TEXT, period TEXT, requests BIGINT, tool_calls BIGINT, tokens BIGINT,
-    usd DOUBLE PRECISION, PRIMARY KEY (key, period)) {clustered}""",
+    usd DOUBLE PRECISION, PRIMARY KEY (period, key)) {clustered}""",
     """CREATE TABLE holds (key TEXT, run BIGINT, id TEXT, fencing_token BIGINT, tokens BIGINT, usd DOUBLE PRECISION,
     PRIMARY KEY (key, run, id)) {clustered}""",
 )
@@ -52,9 +52,7 @@ def migrate(dialect: Dialect) -> Script[list[str]]:
     """Add the tables, and fill them in for the runs that are already there."""
     for text in _RUNS + _SPEND + _CONVERSATIONS + MAILBOXES:
         yield Sql(text.format(key=dialect.key, clustered=dialect.clustered))
-    [(runs,)] = yield Sql("SELECT count(*) FROM runs")
-    if dialect is POSTGRES or runs >= MANY_RUNS:
-        yield from as_script(FOR_MANY_RUNS)
     filled_in = yield from backfill()
+    yield from add_totals(dialect)
     filled_in += yield from line_up(dialect)
     return ["Added the tables for labels, spend, keyed budgets, search, conversations and mailboxes.", *filled_in]
