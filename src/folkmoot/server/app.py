@@ -18,7 +18,7 @@ from starlette.exceptions import HTTPException
 from folkmoot.budget import Budgets
 from folkmoot.errors import ConfigError, FolkmootError, require_count
 from folkmoot.run.options import OnChange, check_on_change
-from folkmoot.server import api, errors, questions, run_list, viewer
+from folkmoot.server import api, conversations, errors, questions, run_list, seen, spend, viewer
 from folkmoot.server.guard import Guard, Identify, check_token
 from folkmoot.server.protocols import add_protocols
 from folkmoot.server.shapes import Health
@@ -109,7 +109,7 @@ def create_app(
     app.state.service, app.state.has_token, app.state.max_body_bytes = service, bool(token), max_body_bytes
     app.add_middleware(Guard, token=token, identify=caller)
     app.include_router(api.router, prefix="/api")
-    for section in (viewer, run_list, questions):
+    for section in (viewer, run_list, questions, seen, conversations, spend):
         app.include_router(section.router, prefix="/api/viewer", include_in_schema=False)
     app.get("/health", responses={503: {"model": Health}})(health)
     add_protocols(app)

@@ -16,7 +16,7 @@ from folkmoot.messages import Attachment, Message
 from folkmoot.result import UNFINISHED
 from folkmoot.run import lease
 from folkmoot.run.answers import changes_in, check_answers
-from folkmoot.run.conversations import read_conversation
+from folkmoot.run.conversations import read_conversation, read_with_past
 from folkmoot.run.deletion import delete_runs
 from folkmoot.run.labels import check_labels
 from folkmoot.run.manage import cancel_run, fork_run
@@ -28,7 +28,9 @@ from folkmoot.service.following import Follower
 from folkmoot.service.listing import Listing
 from folkmoot.service.refusals import WAITS_FOR_REVIEW, Refused
 from folkmoot.service.service import OwnerAway, Service
+from folkmoot.service.spending import Spending
 from folkmoot.service.teams import job_for
+from folkmoot.service.threads import Threads
 from folkmoot.store import RunFilter, RunInfo
 from folkmoot.teamfile import Team
 from folkmoot.usage import Usage
@@ -48,6 +50,8 @@ class Session:
         self.teams = service.teams
         self.access = Access(caller)
         self.listing = Listing(service.store, service.logs, self.access)
+        self.threads = Threads(service, self.access)
+        self.spending = Spending(service.store, self.access, caller.budget if caller else None)
         self._service = service
         self._store = service.store
         self._caller = caller
@@ -127,6 +131,13 @@ class Session:
         await shared.refresh()
         async with shared.lock:
             yield shared.log
+
+    async def whole_record(self, run_id: str) -> Log:
+        """The run's journal, with all that its models were told and its conversation's past. It is for staff only."""
+        run = await self._existing(run_id)
+        if not self.access.is_staff:
+            raise Refused("forbidden", "Only staff can see what a model was told.")
+        return await read_with_past(self._store, run)
 
     def drafts(self, log: Log) -> dict[str, str]:
         """The replies that are arriving, by step, if this server is doing the run."""
