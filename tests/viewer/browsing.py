@@ -3,7 +3,9 @@
 With SCREENSHOTS set to a folder, `check_looks` leaves a picture there of each state that it checks.
 """
 
+import asyncio
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,6 +39,22 @@ def visit(page, client, address="", *, caller=None):
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
+
+
+def tab_to(page, control):
+    """Reach `control` by the Tab key alone."""
+    control.wait_for()
+    for _ in range(60):
+        if control.evaluate("one => one === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    raise AssertionError(f"Tab never reaches {control}")
+
+
+def in_a_thread(work):
+    """Run a coroutine. Playwright has this thread's event loop."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, work).result()
 
 
 def notices(page):

@@ -45,10 +45,10 @@ def test_a_run_is_started_from_the_form_and_watched_as_it_goes(serve, page):
     expect(page.locator(".turn").last.locator(".prose")).to_have_text("Reply")
     expect(status(page)).to_have_text("running")
     model.allowed = 1
-    expect(messages(page)).to_have_text(["Discuss this.", "Reply 1."])
+    expect(messages(page)).to_have_text(["Discuss **this**.", "Reply 1."])
     model.allowed = 3
     expect(status(page)).to_have_text("max turns")
-    expect(messages(page)).to_have_text(["Discuss this.", "Reply 1.", "Reply 2.", "Reply 3."])
+    expect(messages(page)).to_have_text(["Discuss **this**.", "Reply 1.", "Reply 2.", "Reply 3."])
     expect(page.locator(".why")).to_have_text(["in order", "only candidate", "only candidate"])
     expect(page.locator(".limit")).to_have_text("Requests3 of 5")
     expect(page.locator(".edge.taken")).to_have_count(2)
@@ -70,10 +70,10 @@ def test_a_tool_is_approved_and_a_pause_is_answered(serve, page):
     client = serve(Chat([Agent("ann", model, tools=[pay]), Human("me")], max_turns=2))
     open_run(page, client, client.start())
 
-    page.locator(".card", has_text='"amount": 500').get_by_role("button", name="Decline").click()
+    page.locator(".card", has_text="500").get_by_role("button", name="Decline").click()
     expect(page.locator(".card")).to_have_count(1)
     press(page, "Approve")
-    page.get_by_label("Your message").fill("Thank you.")
+    page.get_by_role("textbox", name="Your message").fill("Thank you.")
     page.keyboard.press("Control+Enter")
 
     expect(messages(page)).to_have_text(["Go.", "Paid five.", "Thank you."])
@@ -103,7 +103,7 @@ def test_a_double_click_does_not_approve_the_call_that_comes_next(serve, page):
     page.get_by_role("button", name="Approve").hover()
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
-    page.evaluate("document.querySelector('.card')?.requestSubmit()")  # declines, unless it is too late
+    press(page, "Decline")
 
     expect(status(page)).to_have_text("done")
     assert [event["answer"] for event in client.events(run_id) if "answer" in event] == ["yes", "no"]
@@ -113,18 +113,18 @@ def test_what_is_typed_for_one_question_outlasts_the_answer_to_another(serve, pa
     client = serve(payer("bob", "eve"))
     open_run(page, client, client.start())
 
-    page.locator(".card", has_text="eve").get_by_role("textbox").fill("Not her.")
+    page.locator(".card", has_text="eve").get_by_role("textbox", name="why").fill("Not her.")
     page.locator(".card", has_text="bob").get_by_role("button", name="Approve").click()
 
     expect(page.locator(".card")).to_have_count(1)
-    assert page.locator(".card textarea").input_value() == "Not her."
+    assert page.get_by_role("textbox", name="why").input_value() == "Not her."
 
 
 def test_a_model_cannot_reorder_the_text_of_what_is_to_be_approved(serve, page):
     client = serve(payer("\u202ebob"))
     open_run(page, client, client.start())
 
-    assert r'"\u202ebob"' in page.locator(".asked").inner_text()
+    assert r"\u202ebob" in page.locator(".call").inner_text()
 
 
 def test_why_a_speaker_was_picked_is_not_cut_short(serve, page):
@@ -337,7 +337,7 @@ def test_runs_are_searched_and_opened_by_keyboard(serve, page):
     expect(page.locator(".timeline")).to_be_visible()
 
     page.keyboard.type("/zzz")
-    expect(page.locator("#list-note")).to_contain_text("No run has that")
+    expect(page.locator("#list-note")).to_contain_text("No run matches")
 
 
 def test_at_phone_width_every_view_fits_and_the_theme_is_kept(serve, page):

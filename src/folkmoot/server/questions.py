@@ -62,8 +62,15 @@ async def answered(session: CallerSession, run: str, question: str) -> Response:
     """What became of a question, for someone whose answer to it was refused."""
     async with session.reading(run) as log:
         found, is_open = log.find(Answered, question), any(one.id == question for one in log.pending())
+        is_busy = log.info.status == "running"
     answer = found.answer if found else None
-    fate = {"open": is_open, "answer": answer, "yes": is_yes(answer or ""), "edited": bool(changes_in(answer or ""))}
+    fate = {
+        "open": is_open,
+        "busy": is_busy,
+        "answer": answer,
+        "yes": is_yes(answer or ""),
+        "edited": bool(changes_in(answer or "")),
+    }
     return Response(to_json(fate), media_type="application/json")
 
 
@@ -86,6 +93,7 @@ def _as_data(session: Session, every: Iterable[questions.OpenQuestion]) -> list[
             "purpose": one.purpose,
             "arguments": one.arguments,
             "fields": plain(one.fields),
+            "isServed": session.teams.of(one.started) is not None,
             "mayAnswer": session.access.may_answer(one.question),
         }
         for one in every

@@ -7,17 +7,17 @@ replace its earlier self. So after any break, nothing is missing and nothing sho
 from __future__ import annotations
 
 import asyncio
+import time
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Body, Query, Request, Response
 
 from folkmoot.events import within
-from folkmoot.server.data import to_json
+from folkmoot.server.data import listed, to_json
 from folkmoot.server.guard import bearer, cookie_name
+from folkmoot.server.remedies import what_next
 from folkmoot.server.sessions import CallerSession
-from folkmoot.service.session import RESUMABLE
-from folkmoot.service.teams import Teams
-from folkmoot.values import plain
+from folkmoot.service import Session
 from folkmoot.views import panels
 from folkmoot.views.outline import Block, Outline
 from folkmoot.views.timeline import timeline
@@ -59,19 +59,28 @@ async def me(session: CallerSession) -> dict[str, Any]:
 async def view(session: CallerSession, run: str, after: int = 0, since: int = 0) -> Response:
     """The latest page or, with `after`, what has changed since that event in the blocks from `since` on."""
     async with session.reading(run) as log:
-        return await _in_thread(_changes, Outline(log, session.drafts(log)), session.teams, after, since)
+        outline = Outline(log, session.drafts(log))
+        return await _in_thread(_changes, session, outline, await what_next(session, log), after, since)
 
 
 @router.get("/earlier")
 async def earlier(session: CallerSession, run: str, before: Annotated[int, Query(ge=0)]) -> Response:
     async with session.reading(run) as log:
-        return await _in_thread(_page, Outline(log), before)
+        return await _in_thread(_page, session, Outline(log), before)
 
 
 @router.get("/timeline")
 async def calls(session: CallerSession, run: str) -> Response:
     async with session.reading(run) as log:
-        return await _in_thread(timeline, Outline(log), MOST_CALLS)
+        return await _in_thread(timeline, Outline(log), MOST_CALLS, session.access.is_staff)
+
+
+@router.post("/fork", status_code=201)
+async def fork_before(
+    session: CallerSession, run: Annotated[str, Body()], step: Annotated[str, Body(max_length=1000)]
+) -> dict[str, str]:
+    """Copy a run up to the step at which it no longer matches its team."""
+    return {"id": await session.fork(run, None, before=step)}
 
 
 async def _in_thread(render: Any, *arguments: Any) -> Response:
@@ -79,46 +88,35 @@ async def _in_thread(render: Any, *arguments: Any) -> Response:
     return Response(await asyncio.to_thread(lambda: to_json(render(*arguments))), media_type="application/json")
 
 
-def _changes(outline: Outline, teams: Teams, after: int, since: int) -> dict[str, Any]:
+def _changes(session: Session, outline: Outline, remedy: object, after: int, since: int) -> dict[str, Any]:
     def has_changed(block: Block) -> bool:
         return block.changed > after or any(block.step and within(step, block.step) for step in outline.drafts)
 
-    seq = len(outline.log.events)
+    seq, info = len(outline.log.events), outline.log.info
+    run = listed(info, session.access) | {"batch_id": info.tags.batch_id}
     if after:
-        page = {"blocks": _rendered(outline, [one for one in outline.blocks if one.seq >= since and has_changed(one)])}
+        changed = [one for one in outline.blocks if one.seq >= since and has_changed(one)]
+        page = {"blocks": _rendered(session, outline, changed)}
     else:
-        page = _page(outline, seq + 1)
-    state = {"seq": seq, "status": outline.status, "title": outline.log.info.task or outline.log.info.name}
+        page = _page(session, outline, seq + 1)
+    state = {"seq": seq, "status": outline.status, "run": run, "now": time.time()}
     if outline.status == "running" and after == seq and outline.drafts:
         return page | state
-    around = {"heading": panels.heading(outline), "ending": panels.ending(outline), "details": panels.details(outline)}
-    return page | state | {"panels": around, "next": _what_next(outline, teams)}
+    around = {
+        "heading": panels.heading(outline, run["id"]),
+        "ending": panels.ending(outline),
+        "details": panels.details(outline),
+    }
+    return page | state | {"panels": around, "next": remedy, "mayFork": session.may_fork(outline.log)}
 
 
-def _page(outline: Outline, before: int) -> dict[str, Any]:
+def _page(session: Session, outline: Outline, before: int) -> dict[str, Any]:
     """`since` is where the page begins, or 0 if nothing comes before it."""
     blocks = [block for block in outline.blocks if block.seq < before]
     shown = blocks[-BLOCKS_PER_PAGE:]
-    return {"blocks": _rendered(outline, shown), "since": shown[0].seq if len(shown) < len(blocks) else 0}
+    return {"blocks": _rendered(session, outline, shown), "since": shown[0].seq if len(shown) < len(blocks) else 0}
 
 
-def _rendered(outline: Outline, blocks: list[Block]) -> list[dict[str, Any]]:
-    transcript = Transcript(outline, forks=True)
+def _rendered(session: Session, outline: Outline, blocks: list[Block]) -> list[dict[str, Any]]:
+    transcript = Transcript(outline, forks=True, calls=session.access.is_staff)
     return [{"seq": block.seq, "html": transcript.block(block)} for block in blocks]
-
-
-def _what_next(outline: Outline, teams: Teams) -> dict[str, Any] | None:
-    """What a person can do to move a stopped run on."""
-    if outline.status not in RESUMABLE:
-        return None
-    started, ended, team = outline.started, outline.ended, teams.of(outline.started)
-    limit = None
-    if team and started and ended and outline.status == "budget" and ended.by in (started.budget or {}):
-        name = str(ended.by)
-        limit = {"name": name, "now": (started.budget or {})[name], "most": team.budget.limits().get(name)}
-    return {
-        "served": team is not None,
-        "fromCommand": bool(started and "team" in (started.source or {})),
-        "questions": plain(outline.log.pending()),
-        "limit": limit,
-    }

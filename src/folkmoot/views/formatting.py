@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import json
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
+from folkmoot.events import Recorded, RunEnded
+from folkmoot.journal.log import BLOCKED
 from folkmoot.usage import Usage
 from folkmoot.views.outline import Outline
 
@@ -18,6 +21,7 @@ _ENDINGS = {
     "dead_end": ("Nobody was allowed to go on.", 'Nobody may follow "{by}".'),
     "budget": ("The run is paused.", ""),
     "waiting": ("The run is waiting for a person.", ""),
+    "blocked": ("A hook blocked the run.", ""),
     "cancelled": ("The run was cancelled.", ""),
     "failed": ("The run failed.", ""),
     "crashed": ("The run's process stopped before the run ended.", ""),
@@ -25,18 +29,36 @@ _ENDINGS = {
     "running": ("The run is still going.", ""),
 }
 
+VOTES = {"agree": "agrees", "object": "objects", "propose": "proposes", "abstain": "abstains"}
+
 
 def ending(outline: Outline) -> str:
     plain, named = _ENDINGS.get(outline.status, (outline.status, ""))
     by = outline.ended.by if outline.ended else None
+    blocked = outline.log.find(Recorded, BLOCKED)
+    if blocked and outline.status == "blocked":
+        return f"The hook {blocked.name} blocked the run."
     return named.format(by=by) if by and named else plain
+
+
+def cause(outline: Outline) -> str:
+    """What the run's ending says of why it stopped short."""
+    ended = outline.ended
+    if not ended or outline.status not in ("failed", "budget", "blocked"):
+        return ""
+    return (ended.detail or "") if outline.status == "blocked" else ended.error
+
+
+def has_output(ended: RunEnded) -> bool:
+    """That of a blocked run only repeats why it was blocked."""
+    return not ended.error and ended.output is not None and ended.reason != "blocked"
 
 
 def money(usd: float | None) -> str:
     if usd is None:
         return "no price"
-    if 0 < usd < 0.0001:
-        return "<$0.0001"
+    if 0 < usd < 0.001:  # two figures, however small
+        return f"${Decimal(f'{usd:.2g}'):f}"
     return f"${usd:,.2f}" if usd >= 1 or usd == round(usd, 2) else f"${usd:.4f}"
 
 

@@ -6,16 +6,22 @@ or a layered drawing, that needs no layout search and stays readable in a narrow
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Mapping
+from itertools import accumulate
+from unicodedata import combining, east_asian_width
 
-from folkmoot.events import RunStarted, TurnStarted, parent_of
 from folkmoot.views import formatting
 from folkmoot.views.markup import Html, colour, join, tag
 from folkmoot.views.outline import Outline
+from folkmoot.views.path import path_of
 
 MOST_NODES = 24
 MOST_TURNS = 60
+
+_MOST_CROWDS = 3
+_LABEL_WIDTH = 15  # in letters of middling width
 
 _WIDTH, _NODE_WIDTH, _NODE_HEIGHT, _ROW = 300, 136, 28, 56
 _LEFT, _MIDDLE, _RIGHT = (_WIDTH - _NODE_WIDTH) // 2, _WIDTH // 2, (_WIDTH + _NODE_WIDTH) // 2
@@ -23,31 +29,29 @@ _LEFT, _MIDDLE, _RIGHT = (_WIDTH - _NODE_WIDTH) // 2, _WIDTH // 2, (_WIDTH + _NO
 
 def transitions(outline: Outline) -> Html:
     """Of the outermost chat or graph, or the latest if there are several."""
-    paths: dict[str, dict[str, str]] = defaultdict(dict)
-    for event in outline.log.events:
-        if isinstance(event, TurnStarted):
-            paths[parent_of(event.step)][event.step] = event.speaker
-    if outline.started and outline.started.of == "program" and (said := outline.log.said()):
-        paths[""] = {one.step: one.speaker for one in said}  # an AutoGen program records messages, not turns
-    if not paths:
+    found = path_of(outline.log)
+    if not found:
         return Html()
-    step = min(reversed(paths), key=lambda step: step.count(".") + bool(step))
-    path, run = list(paths[step].values()), outline.log.find(RunStarted, step)
-    allowed = (run and run.edges) or {}
+    rounds, taken, allowed = found
+    path = [name for together in rounds for name in together]
     names = list(dict.fromkeys([*path, *allowed]))
     rows = {name: row for row, name in enumerate(names[:MOST_NODES])}
-    taken, turns = _taken(path, allowed), Counter(path)
+    turns = Counter(path)
     edges = dict.fromkeys([*((one, other) for one in rows for other in allowed.get(one, ())), *taken])
     drawing = tag(
         "svg.graph",
         (_edge(one, other, rows, taken[one, other]) for one, other in edges if one in rows and other in rows),
-        (_node(name, row, turns[name], outline, name == path[-1]) for name, row in rows.items()),
+        (_node(name, row, turns[name], outline, name in rounds[-1]) for name, row in rows.items()),
         viewBox=f"0 -2 {_WIDTH} {len(rows) * _ROW - _ROW + _NODE_HEIGHT + 4}",
         role="img",
         aria_label=f"The latest turns: {', '.join(path[-MOST_TURNS:])}",
     )
     beads = [tag(f"i.{colour(outline.speakers.get(name))}", title=name) for name in path[-MOST_TURNS:]]
     legend = formatting.count(len(path), "turn") + "."
+    crowds = dict.fromkeys(", ".join(together[:MOST_NODES]) for together in rounds if len(together) > 1)
+    if crowds:
+        more = "; and others" if len(crowds) > _MOST_CROWDS else ""
+        legend += f" At the same time: {'; '.join(list(crowds)[:_MOST_CROWDS])}{more}."
     if any(not taken[edge] for edge in edges if edge[1] in rows):
         legend += " Dashed edges were not taken."
     if len(names) > MOST_NODES:
@@ -55,24 +59,22 @@ def transitions(outline: Outline) -> Html:
     return join(drawing, tag("p.beads", beads, aria_hidden="true"), tag("p.quiet", legend))
 
 
-def _taken(path: Sequence[str], allowed: Mapping[str, Sequence[str]]) -> Counter[tuple[str, str]]:
-    """The journal has turns, not edges, and after parallel branches the previous turn may be a sibling's.
+def _fitted(name: str) -> str:
+    """As much of the name as fits a node. SVG can't cut text short by itself."""
+    widths = list(accumulate(map(_width, name)))
+    if not widths or widths[-1] <= _LABEL_WIDTH:
+        return name
+    return name[: bisect_right(widths, _LABEL_WIDTH - 1.5)] + "…"
 
-    So a turn follows the latest one that has an edge to it, and also any such that has led nowhere yet, as at a join.
-    """
-    taken: Counter[tuple[str, str]] = Counter()
-    followed: set[int] = set()
-    for index, name in enumerate(path):
-        recent = range(max(index - MOST_NODES, 0), index)
-        possible = [at for at in recent if not allowed or name in allowed.get(path[at], ())]
-        sources = [at for at in possible if at not in followed or at == possible[-1]]
-        followed.update(sources)
-        taken.update((path[at], name) for at in sources)
-    return taken
+
+def _width(letter: str) -> float:
+    if east_asian_width(letter) in "WF" or letter in "MWmw":
+        return 1.8
+    return 0 if combining(letter) else 1.25 if letter.isupper() else 1
 
 
 def _node(name: str, row: int, turns: int, outline: Outline, is_latest: bool) -> Html:
-    top, label = row * _ROW, name if len(name) <= 16 else name[:15] + "…"
+    top, label = row * _ROW, _fitted(name)
     return tag(
         f"g.node.{colour(outline.speakers.get(name))}.{'latest' if is_latest else '' if turns else 'unused'}",
         tag("title", f"{name}: {formatting.count(turns, 'turn')}"),

@@ -17,9 +17,9 @@ from folkmoot.journal.log import Log
 from folkmoot.messages import Image, encodable, printable
 from folkmoot.usage import Usage
 from folkmoot.views import formatting
-from folkmoot.views.markup import MAX_MARKDOWN_CHARACTERS, SAFE_LINK
+from folkmoot.views.discussions import Discussion, discussions
+from folkmoot.views.markup import MAX_MARKDOWN_CHARACTERS, SAFE_LINK, has_markup
 from folkmoot.views.outline import Nested, Note, Outline, Part, Remark, ToolUse, Turn
-from folkmoot.views.panels import latest_agreement
 
 
 def as_markdown(log: Log) -> str:
@@ -37,20 +37,21 @@ def _paragraphs(parts: Iterable[Part]) -> Iterator[str]:
         match part:
             case Turn(message=message):
                 yield f"## {_inline(part.speaker)}"
-                if facts := list(filter(None, [part.why, formatting.spend(part.usage) if part.usage.requests else ""])):
+                spent = formatting.spend(part.usage) if part.usage.requests else ""
+                facts = list(filter(None, [formatting.VOTES.get(part.vote or ""), part.why, spent]))
+                if facts:
                     yield f"*{_inline(' · '.join(facts))}*"
                 yield from _paragraphs(part.inner)
                 if message:
-                    yield (
-                        _prose(message.text) if message.data is None else _code(formatting.pretty(message.data), "json")
-                    )
+                    show = _prose if part.style == "markdown" else _as_written
+                    yield show(message.text) if message.data is None else _code(formatting.pretty(message.data), "json")
                     yield from _pictures(message.images)
                     yield from _documents(message.documents)
             case ToolUse(started=started, ended=ended):
                 yield from (f"**Tool:** {_inline(started.name)}", _code(started.arguments, "json"))
                 yield from _nested(part.inner)
                 if ended:
-                    yield from ("**Error:**" if ended.outcome == "error" else "**Result:**", _code(ended.text))
+                    yield from (f"**{part.mishap.capitalize() or 'Result'}:**", _code(ended.text))
                     yield from _pictures(ended.images)
                     yield from _documents(ended.documents)
             case Nested():
@@ -66,16 +67,27 @@ def _paragraphs(parts: Iterable[Part]) -> Iterator[str]:
 
 def _outcome(outline: Outline) -> Iterator[str]:
     yield from ("## Outcome", _inline(formatting.ending(outline)))
-    if (ended := outline.ended) and ended.reason in ("failed", "budget"):
-        yield _inline(ended.error)
-    elif ended and not ended.error and ended.output is not None:
+    ended, cause = outline.ended, formatting.cause(outline)
+    if cause:
+        yield _inline(cause)
+    elif ended and formatting.has_output(ended):
         yield _prose(ended.output) if isinstance(ended.output, str) else _code(formatting.pretty(ended.output), "json")
     for question in outline.log.result().pending:
         yield f"**Waiting for:** {_inline(question.prompt)}"
-    if agreement := latest_agreement(outline):
-        yield f"**Agreed:** {_inline(', '.join(agreement.agreed) or 'nobody')}"
-        for name, objection in agreement.objections.items():
-            yield from (f"**Open objection:** {_inline(name)}", _prose(objection))
+    for discussion in discussions(outline.log):
+        yield from _agreement(discussion)
+
+
+def _agreement(discussion: Discussion) -> Iterator[str]:
+    agreement = discussion.agreement
+    yield f"## Agreement in {_inline(discussion.name)}" if discussion.name else "## Agreement"
+    yield f"**{discussion.verdict}.** {'The agreed answer' if agreement.reached else 'The leading proposal'}:"
+    yield _as_written(formatting.pretty(agreement.answer))
+    yield f"**In favour:** {_inline(', '.join(agreement.agreed) or 'nobody')}"
+    for name, objection in agreement.objections.items():
+        yield from (f"**Open objection:** {_inline(name)}", _prose(objection))
+    if discussion.abstaining:
+        yield f"**Abstaining:** {_inline(', '.join(discussion.abstaining))}"
 
 
 def _costs(outline: Outline) -> Iterator[str]:
@@ -117,6 +129,10 @@ def _quote(text: str) -> str:
 def _code(text: str, language: str = "") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _as_written(text: str) -> str:
+    return _code(text) if has_markup(text) else _prose(text)
 
 
 def _prose(text: str) -> str:

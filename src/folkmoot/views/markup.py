@@ -17,6 +17,7 @@ MAX_MARKDOWN_CHARACTERS = 50_000  # longer text is shown as it is, since parsing
 
 SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _COLOURS = 8
+_MARKUP = re.compile(r"[*_`\\\[<|~]|&#?\w{1,32};|^([-+#>= \t]|\d{1,9}[.)])", re.MULTILINE)
 
 
 class Html(str):
@@ -64,6 +65,27 @@ def prose(text: str) -> Html:
     if len(text) > MAX_MARKDOWN_CHARACTERS:
         return tag("pre.text", text)
     return tag("div.prose", Html(_markdown.render(encodable(text))), dir="auto") if text.strip() else Html()
+
+
+def has_markup(text: str) -> bool:
+    """Whether `text` may read differently as Markdown."""
+    return _MARKUP.search(text) is not None
+
+
+def as_written(text: str) -> Html:
+    return tag("p.written", text, dir="auto") if text.strip() else Html()
+
+
+def prose_with_source(text: str, key: str) -> tuple[Html, Html]:
+    """`text` as Markdown, and a fold that shows it as it was written, if that is any different."""
+    differs = has_markup(text) and len(text) <= MAX_MARKDOWN_CHARACTERS
+    source = tag("details.raw", tag("summary", "Raw text"), tag("pre.text", text), data_step=f"raw {key}")
+    return prose(text), source if differs else Html()
+
+
+def ticking(since: float, *content: Content) -> Html:
+    """A time that the viewer keeps counting from `since`. Elsewhere it shows only its `content`."""
+    return tag("span.ticking", content, data_since=f"{since:.3f}")
 
 
 def _disarm(state: StateCore) -> None:

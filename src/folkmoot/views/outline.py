@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from folkmoot.events import (
     Answered,
@@ -28,11 +28,17 @@ from folkmoot.events import (
     Trimmed,
     TurnStarted,
     parent_of,
+    step_in,
 )
 from folkmoot.journal.log import CONVERSATIONS, Log
 from folkmoot.journal.stored import load_message
 from folkmoot.messages import USER, Message
+from folkmoot.result import Question
+from folkmoot.run.answers import changes_in, is_yes
 from folkmoot.usage import Usage
+from folkmoot.views.arguments import preview
+
+Style = Literal["markdown", "plain", "output"]
 
 
 @dataclass(slots=True)
@@ -50,8 +56,21 @@ class Remark:
 
 
 @dataclass(slots=True)
+class Wait:
+    """A call that has no reply yet. `attempt` counts from 1."""
+
+    model: str
+    since: float
+    attempt: int
+
+
+@dataclass(slots=True)
 class Turn:
-    """`message` is None until it has been said. `fork_at` is set where the run can be forked."""
+    """`message` is None until it has been said. `fork_at` is set where the run can be forked.
+
+    Its `style` is "markdown" if a model wrote it, "output" if a program printed it, and otherwise "plain". `call` is
+    the `seq` of its last model call.
+    """
 
     speaker: str
     message: Message | None
@@ -59,14 +78,22 @@ class Turn:
     inner: list[Part] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     fork_at: int | None = None
+    style: Style = "plain"
+    step: str = ""
+    vote: str | None = None
+    call: int | None = None
 
 
 @dataclass(slots=True)
 class ToolUse:
+    """`mishap` is "declined", "blocked" or "failed", if it gave no result of its own."""
+
     step: str
     started: ToolStarted
     ended: ToolEnded | None
     inner: list[Part]
+    mishap: str
+    was_hooked: bool
 
 
 @dataclass(slots=True)
@@ -81,7 +108,7 @@ class Nested:
     value: Any = None
 
 
-Part = Note | Remark | Turn | ToolUse | Nested
+Part = Note | Remark | Wait | Turn | ToolUse | Nested
 
 
 class Block(NamedTuple):
@@ -128,6 +155,28 @@ class Outline:
         turns = [said.step for said in self.log.said() if said.turn]
         return {"task": 0} | {step: number for number, step in enumerate(turns, 1)}
 
+    @cached_property
+    def _agents(self) -> set[str]:
+        return {event.agent for event in self.log.events if isinstance(event, CallStarted)}
+
+    def mishap(self, step: str) -> str:
+        """Why the tool call at `step` gave no result of its own, in a word, if it didn't."""
+        ended, approval = self.log.find(ToolEnded, step), self.log.find(Answered, step_in(step, "approval"))
+        if not ended or ended.outcome != "error":
+            return ""
+        if approval and not is_yes(approval.answer):
+            return "declined"
+        hook = self.log.find(Notice, step_in(step, "hook"))
+        return "blocked" if hook and hook.text.endswith("blocked the run.") else "failed"
+
+    def style(self, speaker: str, step: str) -> Style:
+        """Only models write Markdown. In what people type and programs print, `2*3*4` is a sum."""
+        events = self.log.under(step)
+        if speaker in self._agents or any(isinstance(event, CallStarted) for event in events):
+            return "markdown"
+        is_a_programs_tool = speaker == "tool" and self.started is not None and self.started.of == "program"
+        return "output" if is_a_programs_tool or any(isinstance(event, ToolEnded) for event in events) else "plain"
+
     def parts(self, block: Block) -> list[Part]:
         if block.step:
             return self._parts_at(block.step, block.folds)
@@ -136,7 +185,11 @@ class Outline:
             return [Note("Forked", f'All above was copied from the run "{event.run_id}", which paid for it.')]
         given = (self.started and self.started.input) or {}
         if history := [load_message(stored) for stored in given.get("history", ())]:
-            return [Nested("history", "history", "Earlier messages", "", [Turn(one.speaker, one) for one in history])]
+            turns: list[Part] = [
+                Turn(one.speaker, one, style="plain" if one.speaker == USER else "markdown", step=f"history.{number}")
+                for number, one in enumerate(history)
+            ]
+            return [Nested("history", "history", "Earlier messages", "", turns)]
         return [Nested("input", "input", "Opening state", value=given["state"])] if "state" in given else []
 
     def _children(self, step: str) -> list[str]:
@@ -165,32 +218,75 @@ class Outline:
             return [Nested(step, run.of, run.name, ended.reason if ended else "", inner, value)]
         if tool := log.find(ToolStarted, step):
             result = log.find(ToolEnded, step)
-            return [ToolUse(step, tool, result if result and result.outcome != "unwound" else None, inner)]
+            result = result if result and result.outcome != "unwound" else None
+            return [
+                ToolUse(step, tool, result, inner, self.mishap(step), bool(log.find(Notice, step_in(step, "hook"))))
+            ]
         turn, said, outer = log.find(TurnStarted, step), log.find(Said, step), log.find(RunStarted, parent_of(step))
         if turn and outer and outer.of == "graph" and not said:
             update = log.find(Recorded, step)
             return [Nested(step, "node", turn.speaker, "", inner, update and update.value)]
         alone = outer.name if outer and outer.of == "agent" and step.rpartition(".")[2] == "1" else ""
         if speaker := said.speaker if said else turn.speaker if turn else alone:
-            message, why = said.message if said else None, turn.why if turn else ""
-            usage = log.usage(step, in_flight=False)
-            return [Turn(speaker, message, why, inner, usage, self._fork_points.get(step))]
+            return [self._turn(step, speaker, said, turn.why if turn else "", inner)]
         return inner
 
+    def _turn(self, step: str, speaker: str, said: Said | None, why: str, inner: list[Part]) -> Turn:
+        calls = (event for event in reversed(self.log.under(step)) if isinstance(event, CallStarted))
+        return Turn(
+            speaker,
+            said.message if said else None,
+            why,
+            inner,
+            usage=self.log.usage(step, in_flight=False),
+            fork_at=self._fork_points.get(step),
+            style=self.style(speaker, step),
+            step=step,
+            vote=said.vote if said else None,
+            call=next((call.seq for call in calls if step in (call.step, parent_of(call.step))), None),
+        )
+
     def _asides(self, events: Sequence[Event]) -> Iterator[Part]:
+        """What is shown of the events at one step."""
+        calls = [event for event in events if isinstance(event, CallStarted | CallEnded)]
+        failures = 0
         for event in events:
             match event:
                 case Notice():
                     yield Note(event.code.replace("-", " ").capitalize(), event.text)
                 case Trimmed():
                     yield Note("Trimmed", f'The prompt of "{event.agent}" was cut to fit its context window.')
+                case CallEnded() if was_cut_off(event):
+                    if event is calls[-1]:
+                        yield Note("Cut off", "The call was stopped before its reply came.")
                 case CallEnded(error=error) if error:
-                    yield Note("No reply", error, is_error=not error.startswith("CancelledError"))
-                case CallEnded() if event.tool_calls and event.text.strip():
-                    yield Remark(event.text)
-                case CallStarted() if event is events[-1] and (draft := self.drafts.get(event.step)):
-                    if not parent_of(event.step).rpartition(".")[2].startswith("pick"):
-                        yield Remark(draft)
+                    failures += 1
+                    yield Note(f"Attempt {failures} failed", error.removeprefix("ModelError: "), is_error=True)
+                case CallEnded() if event.tool_calls:
+                    reply = self.log.answer_at(event.step)
+                    if reply and reply.text.strip():
+                        yield Remark(reply.text)
+                case CallStarted() if event is calls[-1] and self.status == "running":
+                    is_a_choice = parent_of(event.step).rpartition(".")[2].startswith("pick")
+                    if self.drafts.get(event.step) and not is_a_choice:
+                        yield Remark(self.drafts[event.step])
+                    yield Wait(event.model, event.at, failures + 1)
                 case Asked(question=question) if question.kind != "message":
-                    if answered := self.log.find(Answered, event.step):
-                        yield Note("Asked a person", f"{question.prompt}\nAnswer: {answered.answer}")
+                    answered = self.log.find(Answered, event.step)
+                    if answered and self.log.find(Asked, event.step) is event:
+                        yield _answer_note(question, answered.answer)
+
+
+def was_cut_off(ended: CallEnded) -> bool:
+    """Whether the call was stopped from our side, and so is no failure of the model's."""
+    return ended.error.startswith(("CancelledError", "KeyboardInterrupt"))
+
+
+def _answer_note(question: Question, answer: str) -> Note:
+    if question.kind != "approval":
+        return Note("Asked a person", f"{question.prompt}\nAnswer: {answer}")
+    if changes := changes_in(answer):
+        return Note("Approved with changes", f"{preview(changes)}, in place of {preview(question.arguments or {})}")
+    if is_yes(answer):
+        return Note("Approved", "A person approved this call.")
+    return Note("Declined", f"A person answered: {answer}")

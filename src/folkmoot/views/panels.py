@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
 from folkmoot.events import RunEnded, Said
 from folkmoot.messages import clip
-from folkmoot.result import Agreement
 from folkmoot.usage import Usage
 from folkmoot.views import formatting
+from folkmoot.views.discussions import Discussion, discussions
 from folkmoot.views.graph import transitions
-from folkmoot.views.markup import Html, colour, join, prose, tag
+from folkmoot.views.markup import Html, as_written, colour, join, prose_with_source, tag, ticking
 from folkmoot.views.outline import Outline
 
+_MOST_DISCUSSIONS = 12
+_STOP_WORD = re.compile(r"\s+[A-Z_]{2,}\W*$")
 _LIMITS = {"usd": "Dollars", "tokens": "Tokens", "requests": "Requests", "tool_calls": "Tool calls", "seconds": "Time"}
 
 
-def heading(outline: Outline) -> Html:
-    info, usage = outline.log.info, outline.usage
-    facts = [
-        formatting.count(usage.requests, "request"),
-        formatting.spend(usage),
-        formatting.duration(outline.log.seconds("")),
-    ]
+def heading(outline: Outline, shown_id: str | None = None) -> Html:
+    """`shown_id` is the id by which the reader knows the run, if not its stored one."""
+    log, info, usage = outline.log, outline.log.info, outline.usage
+    seconds = log.seconds("")
+    time: str = formatting.duration(seconds)
+    if outline.status == "running" and log.events:
+        time = ticking(log.events[-1].at - seconds, time)
     return join(
         tag("h1", info.task or info.name, dir="auto"),
         tag(
             "p.facts",
             tag("span.status", outline.status.replace("_", " "), data_status=outline.status),
             tag("bdi", info.name),
-            tag("code", info.id),
-            tag("span", " · ".join(facts)),
+            tag("code", shown_id or info.id),
+            tag("span", f"{formatting.count(usage.requests, 'request')} · {formatting.spend(usage)} · ", time),
         ),
     )
 
@@ -39,52 +42,52 @@ def ending(outline: Outline) -> Html:
     ended = outline.ended
     if outline.status == "running":
         return Html()
-    error = ended.error if ended and outline.status in ("failed", "budget") else ""
     answer = None
-    if ended and not ended.error and ended.output is not None and not _is_last_message(outline, ended):
+    if ended and formatting.has_output(ended) and not _is_last_message(outline, ended):
+        is_text = isinstance(ended.output, str)
         shown = (
-            prose(ended.output) if isinstance(ended.output, str) else tag("pre.text", formatting.pretty(ended.output))
+            prose_with_source(ended.output, "output") if is_text else tag("pre.text", formatting.pretty(ended.output))
         )
         answer = join(tag("h4", "Output"), shown)
     return tag(
         "section.ending",
-        tag("p", tag("b", formatting.ending(outline)), " ", error),
+        tag("p", tag("b", formatting.ending(outline)), " ", formatting.cause(outline)),
         answer,
         data_status=outline.status,
     )
 
 
 def _is_last_message(outline: Outline, ended: RunEnded) -> bool:
+    """Whether the output would only repeat that, less any word such as TERMINATE."""
     last = next((event for event in reversed(outline.log.events) if isinstance(event, Said)), None)
-    return bool(last and (ended.output in last.text if isinstance(ended.output, str) else ended.output == last.data))
+    if not last or not isinstance(ended.output, str):
+        return bool(last and ended.output == last.data)
+    output, text = ended.output.strip(), last.text.strip()
+    return output == text or (text.startswith(output) and _STOP_WORD.match(text, len(output)) is not None)
 
 
 def details(outline: Outline) -> Html:
-    sections = {"Path": transitions(outline), "Agreement": _agreement(outline), "Cost": _costs(outline)}
+    agreement = join(_agreement(outline, one) for one in discussions(outline.log)[-_MOST_DISCUSSIONS:])
+    sections = {"Agreement": agreement, "Path": transitions(outline), "Cost": _costs(outline)}
     return join(tag("section.panel", tag("h2", title), body) for title, body in sections.items() if body)
 
 
-def latest_agreement(outline: Outline) -> Agreement | None:
-    """Where the latest discussion stood when it last ended or paused."""
-    endings = (event for event in reversed(outline.log.events) if isinstance(event, RunEnded))
-    return next((ended.agreement for ended in endings if ended.agreement), None)
+def _agreement(outline: Outline, discussion: Discussion) -> Html:
+    agreement = discussion.agreement
 
+    def members(names: Iterable[str]) -> list[Html]:
+        return [tag(f"bdi.chip.{colour(outline.speakers.get(name))}", name) for name in names]
 
-def _agreement(outline: Outline) -> Html:
-    if not (agreement := latest_agreement(outline)):
-        return Html()
-
-    def member(name: str) -> Html:
-        return tag(f"bdi.chip.{colour(outline.speakers.get(name))}", name)
-
-    objections = [tag("li", member(name), " ", clip(text, 400)) for name, text in agreement.objections.items()]
-    return join(
-        tag("p", tag("b", "Reached" if agreement.reached else "Not reached")),
-        tag("h4", "In favour"),
-        tag("p", [*map(member, agreement.agreed)] or "Nobody"),
+    objections = [tag("li", members([name]), " ", clip(text, 400)) for name, text in agreement.objections.items()]
+    return tag(
+        "div.discussion",
+        tag("h3", discussion.name and [tag("bdi", discussion.name), ": "], discussion.verdict),
         tag("h4", "Agreed answer" if agreement.reached else "Leading proposal"),
-        tag("div.quote", prose(clip(formatting.pretty(agreement.answer), 600))),
+        tag("div.quote", as_written(clip(formatting.pretty(agreement.answer), 600))),
+        tag("h4", "In favour"),
+        tag("p", members(agreement.agreed) or "Nobody"),
         objections and [tag("h4", "Open objections"), tag("ul.objections", objections)],
+        discussion.abstaining and [tag("h4", "Abstaining"), tag("p", members(discussion.abstaining))],
     )
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from folkmoot.events import Asked, CallEnded, CallStarted, Said, Setup, ToolEnded, ToolStarted, parent_of
+from folkmoot.events import Asked, CallEnded, CallStarted, RunStarted, Said, Setup, ToolEnded, ToolStarted, parent_of
 from folkmoot.journal.log import Log
 from folkmoot.messages import clip, encodable
 from folkmoot.result import Question
@@ -31,6 +31,7 @@ class OpenQuestion:
         purpose: The tool's description.
         arguments: Those of the call.
         fields: The form in which they can be edited.
+        started: The start of its run, less the input. It tells which team can take the answer.
     """
 
     question: Question
@@ -40,12 +41,15 @@ class OpenQuestion:
     purpose: str = ""
     arguments: str = ""
     fields: tuple[Field, ...] = ()
+    started: RunStarted | None = None
 
 
 def open_questions(log: Log) -> list[OpenQuestion]:
     """Oldest first."""
     every = (log.find(Asked, question.id) for question in log.pending())
-    return [_described(log, asked) for asked in every if asked]
+    started = log.find(RunStarted, "")
+    started = started and replace(started, input=None)  # since these are cached, and an input may be megabytes
+    return [replace(_described(log, asked), started=started) for asked in every if asked]
 
 
 def _described(log: Log, asked: Asked) -> OpenQuestion:

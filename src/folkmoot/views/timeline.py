@@ -8,7 +8,7 @@ from folkmoot.events import CallEnded, CallStarted, Forked, RunStarted, ToolEnde
 from folkmoot.journal.log import spend
 from folkmoot.views import formatting
 from folkmoot.views.markup import Html, colour, join, tag
-from folkmoot.views.outline import Outline
+from folkmoot.views.outline import Outline, was_cut_off
 
 
 @dataclass(slots=True)
@@ -19,15 +19,15 @@ class _Bar:
     ended: CallEnded | ToolEnded | None = None
 
 
-def timeline(outline: Outline, most: int | None = None) -> Html:
-    """`most` keeps it to that many of the latest calls."""
+def timeline(outline: Outline, most: int | None = None, calls: bool = False) -> Html:
+    """`most` keeps it to that many of the latest calls. With `calls`, each model call has a button that opens it."""
     every = _bars(outline)
     if not (bars := every[-most:] if most else every):
         return tag("p.quiet", "This run has made no model or tool calls yet.")
     start, end = bars[0].start if len(bars) < len(every) else 0, max(bar.end for bar in bars)
     axis = tag("div.axis", (tag("span", formatting.duration(at)) for at in (start, (start + end) / 2, end)))
     head = tag("tr", (tag("th", title, scope="col") for title in ("Call", axis, "Time", "Used")))
-    rows = (_row(outline, bar, start, max(end - start, 0.001)) for bar in bars)
+    rows = (_row(outline, bar, start, max(end - start, 0.001), calls) for bar in bars)
     cut = f"The latest {len(bars):,} of {len(every):,} calls. The HTML export has them all."
     return join(
         tag("p.quiet", cut) if len(bars) < len(every) else None,
@@ -56,18 +56,28 @@ def _bars(outline: Outline) -> list[_Bar]:
     return bars
 
 
-def _row(outline: Outline, bar: _Bar, start: float, length: float) -> Html:
+def _row(outline: Outline, bar: _Bar, start: float, length: float, calls: bool) -> Html:
     started, ended = bar.started, bar.ended
     kind, what = ("call", started.model) if isinstance(started, CallStarted) else ("tool", f"{started.name}()")
-    failed = bool(ended.error) if isinstance(ended, CallEnded) else bool(ended and ended.outcome == "error")
+    mishap = _mishap(outline, ended)
+    failed = mishap == "failed"
+    title = join(tag("bdi.speaker", started.agent), " ", tag("span.quiet", what))
+    if calls and kind == "call":
+        title = tag("button.link", title, type="button", data_call=started.seq)
     used = formatting.spend(spend(ended.tokens, ended.usd, ended.estimated)) if isinstance(ended, CallEnded) else ""
     width = max((bar.end - bar.start) / length * 100, 0.6)
     left = min((bar.start - start) / length * 100, 100 - width)
     shape = tag(f"rect.{kind}.{'bad' if failed else ''}", x=f"{left:.2f}%", width=f"{width:.2f}%", height=12, rx=3)
     return tag(
         f"tr.{colour(outline.speakers.get(started.agent))}",
-        tag("th", tag("bdi.speaker", started.agent), " ", tag("span.quiet", what), scope="row", title=what),
+        tag("th", title, scope="row", title=what),
         tag("td", tag("svg", shape, role="img", aria_label=f"From {formatting.duration(bar.start)}")),
         tag("td", formatting.duration(bar.end - bar.start) if ended else "no end"),
-        tag("td", tag("span.bad", "failed ") if failed else None, used),
+        tag("td", tag("span.bad" if failed else "span", mishap, " ") if mishap else None, used),
     )
+
+
+def _mishap(outline: Outline, ended: CallEnded | ToolEnded | None) -> str:
+    if isinstance(ended, CallEnded):
+        return "cut off" if was_cut_off(ended) else "failed" if ended.error else ""
+    return outline.mishap(ended.step) if ended and ended.outcome == "error" else ""

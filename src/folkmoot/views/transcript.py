@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-import json
-from contextlib import suppress
-
-from folkmoot.messages import Message
 from folkmoot.views import formatting
-from folkmoot.views.markup import Html, colour, documents, pictures, prose, tag
-from folkmoot.views.outline import Block, Nested, Note, Outline, Part, Remark, ToolUse, Turn
-
-_PREVIEW = 120
+from folkmoot.views.arguments import in_full, parsed, preview
+from folkmoot.views.markup import (
+    Html,
+    as_written,
+    colour,
+    documents,
+    join,
+    pictures,
+    prose,
+    prose_with_source,
+    tag,
+    ticking,
+)
+from folkmoot.views.outline import Block, Nested, Note, Outline, Part, Remark, ToolUse, Turn, Wait
 
 
 class Transcript:
-    """With `forks`, each message from which the run can be forked has a button for the viewer to act on."""
+    """The buttons are for the viewer to act on: `forks` where the run can be forked, and `calls` to open a call."""
 
-    def __init__(self, outline: Outline, *, forks: bool = False) -> None:
-        self._outline, self._forks = outline, forks
+    def __init__(self, outline: Outline, *, forks: bool = False, calls: bool = False) -> None:
+        self._outline, self._forks, self._calls = outline, forks, calls
 
     def block(self, block: Block) -> Html:
         parts = self._outline.parts(block)
@@ -33,6 +39,9 @@ class Transcript:
                 return self._nested(part)
             case Remark():
                 return prose(part.text)
+            case Wait():
+                attempt = f", attempt {part.attempt}" if part.attempt > 1 else ""
+                return tag("p.wait", f"Waiting for {part.model}{attempt} ", ticking(part.since))
             case Note():
                 gap = "\n" if "\n" in part.text else " "
                 return tag(f"p.note.{'bad' if part.is_error else ''}", tag("b", f"{part.title}:"), gap, part.text)
@@ -41,11 +50,13 @@ class Transcript:
         header = tag(
             "header",
             tag("bdi.speaker", turn.speaker),
+            turn.vote and tag("span.vote", formatting.VOTES.get(turn.vote, turn.vote), data_vote=turn.vote),
             turn.why and tag("span.why", turn.why, title=f"Why this speaker: {turn.why}"),
             tag("span.spend", formatting.spend(turn.usage) if turn.usage.requests else None),
+            call_button(turn.call, f"What the model saw for {turn.speaker}") if self._calls and turn.call else None,
             self._fork_button(turn),
         )
-        body = _message(turn.message) if turn.message else tag("p.unfinished")
+        body = _message(turn)
         return tag(
             f"article.turn.{colour(self._outline.speakers.get(turn.speaker))}",
             tag("span.avatar", turn.speaker[:1].upper(), aria_hidden="true"),
@@ -57,25 +68,27 @@ class Transcript:
             return None
         after = f"turn {turn.fork_at}" if turn.fork_at else "the task"
         label = f"Fork after {after}"
-        return tag("button.fork", "Fork", type="button", data_fork=turn.fork_at, aria_label=label, title=label)
+        return tag("button.small.fork", "Fork", type="button", data_fork=turn.fork_at, aria_label=label, title=label)
 
     def _tool(self, use: ToolUse) -> Html:
         started, ended = use.started, use.ended
-        failed = bool(ended and ended.outcome == "error")
-        state = "no result yet" if not ended else "failed" if failed else formatting.duration(ended.at - started.at)
+        state = "no result yet" if not ended else use.mishap or formatting.duration(ended.at - started.at)
+        arguments = parsed(started.arguments)
         summary = tag(
             "summary",
             tag("span.kind", "tool"),
             tag("b", started.name),
-            tag("code.preview", started.arguments[:_PREVIEW]),
-            tag(f"span.state.{'bad' if failed else ''}", state),
+            tag("code.preview", preview(arguments)),
+            tag("span.vote", "hook acted") if use.was_hooked and use.mishap != "blocked" else None,
+            tag(f"span.state.{'bad' if use.mishap == 'failed' else ''}", state),
+            None if ended else ticking(started.at),
         )
         result = (
             [tag("h4", "Result"), tag("pre.text", ended.text), pictures(ended.images), documents(ended.documents)]
             if ended
             else None
         )
-        inside = [tag("h4", "Arguments"), tag("pre.text", _indented(started.arguments)), *map(self._part, use.inner)]
+        inside = [tag("h4", "Arguments"), in_full(arguments), *map(self._part, use.inner)]
         return tag("details.fold", summary, tag("div.inside", inside, result), data_step=use.step)
 
     def _nested(self, run: Nested) -> Html:
@@ -89,12 +102,21 @@ class Transcript:
         return tag("details.fold", tag("summary", title), inside, data_step=run.step, open="" if is_open else None)
 
 
-def _message(message: Message) -> Html:
-    text = prose(message.text) if message.data is None else tag("pre.text", formatting.pretty(message.data))
-    return tag("div.message", text, pictures(message.images), documents(message.documents))
+def call_button(seq: int, label: str) -> Html:
+    """Opens the call whose `CallStarted` has this `seq`."""
+    return tag("button.small", "Prompt", type="button", data_call=seq, aria_label=f"Prompt: {label}", title=label)
 
 
-def _indented(arguments: str) -> str:
-    with suppress(ValueError, RecursionError):
-        return formatting.pretty(json.loads(arguments))
-    return arguments
+def _message(turn: Turn) -> Html:
+    message, source = turn.message, Html()
+    if not message:
+        return tag("p.unfinished")
+    if message.data is not None:
+        text = tag("pre.text", formatting.pretty(message.data))
+    elif turn.style == "markdown":
+        text, source = prose_with_source(message.text, turn.step)
+    else:
+        text = tag("pre.text", message.text) if turn.style == "output" and message.text else as_written(message.text)
+    shown = join(text, pictures(message.images), documents(message.documents))
+    vote_says_it_all = not shown and turn.vote in ("agree", "object")
+    return Html() if vote_says_it_all else join(tag("div.message", shown), source)

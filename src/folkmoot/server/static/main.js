@@ -9,6 +9,7 @@ import { ALIASES, SECTIONS } from "./sections.js";
 import { showSignIn } from "./views/sign-in.js";
 
 const main = $("main");
+const signingOut = new AbortController();
 let opened = null;
 let leavingSection = new AbortController();
 let leavingRoute = new AbortController();
@@ -36,15 +37,14 @@ function openSection(name) {
 
 function askForToken() {
   removeEventListener("hashchange", showRoute);
-  leavingRoute.abort();
-  leavingSection.abort();
+  for (const leaving of [leavingRoute, leavingSection, signingOut]) leaving.abort();
   $("#sections").replaceChildren();
   showSignIn(main);
 }
 
 function start() {
   const tabs = Object.entries(SECTIONS).map(([name, { title, badge }]) =>
-    element("a", { href: link(name) }, title, badge?.()),
+    element("a", { href: link(name) }, title, badge?.(signingOut.signal)),
   );
   $("#sections").append(...tabs);
   $("#caller").textContent = me.caller;

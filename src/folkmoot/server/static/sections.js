@@ -4,9 +4,11 @@
 // for each address within the section. Each signal aborts when the reader leaves what it was given to.
 
 import { openRuns } from "./views/runs.js";
+import { openWaiting, waitingBadge } from "./views/waiting.js";
 
 export const SECTIONS = {
   runs: { title: "Runs", open: openRuns },
+  waiting: { title: "Waiting", open: openWaiting, badge: waitingBadge },
 };
 
 // Addresses that belong to a section of another name.

@@ -3,8 +3,9 @@
 import { $ } from "./dom.js";
 import { notify, withdraw } from "./notices.js";
 
-// An error goes in the area's `.problem`. If the area has none, or has left the page, it becomes a notice, which opens
-// with `failure`, as in "The run was not cancelled." That is also its id, by which to withdraw it.
+// An error goes in the area's `.problem`, with its `remedy` if it has such an element. If the area has none, or has left
+// the page, it becomes a notice, which opens with `failure`, as in "The run was not cancelled." That is also its id, by
+// which to withdraw it.
 export async function attempt(area, work, failure = "That did not work.") {
   if (area.ariaBusy === "true") return;
   const problem = $(".problem", area);
@@ -14,7 +15,7 @@ export async function attempt(area, work, failure = "That did not work.") {
   try {
     await work();
   } catch (error) {
-    if (problem?.isConnected) problem.textContent = error.message;
+    if (problem?.isConnected) problem.replaceChildren(error.message, error.remedy ?? "");
     else notify(`${failure} ${error.message}`, { id: failure });
   } finally {
     area.ariaBusy = "false";

@@ -51,6 +51,15 @@ export function placeholder(title, text, ...more) {
   return element("section.centred.placeholder", {}, element("h1", {}, title), element("p", {}, text), more);
 }
 
+const title = { text: "", count: "" };
+
 export function setTitle(text) {
-  document.title = text ? `${text} · folkmoot` : "folkmoot";
+  title.text = text;
+  document.title = `${title.count && `(${title.count}) `}${text ? `${text} · ` : ""}folkmoot`;
+}
+
+// How many questions wait, which the title shows whatever view is open.
+export function setTitleCount(count) {
+  title.count = count;
+  setTitle(title.text);
 }

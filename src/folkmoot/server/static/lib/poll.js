@@ -3,9 +3,12 @@
 const POLL_MS = 2000;
 const REST_PER_WORK = 5; // a long listing or a busy server is asked less often
 
-// Calls `load` now and then every so often, while the tab is visible and until `signal` aborts. Each outcome goes to
-// `show` or `fail`, unless a later call has begun. Returns a function that refreshes at once.
-export function poll({ load, show, fail = () => {}, signal, every = POLL_MS }) {
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+// Calls `load` now and then every so often, until `signal` aborts. It rests while the tab is hidden, unless
+// `whileHidden`. Each outcome goes to `show` or `fail`, unless a later call has begun. Returns a function that refreshes
+// at once.
+export function poll({ load, show, fail = () => {}, signal, every = POLL_MS, whileHidden = false }) {
   let latest = 0;
   let timer;
 
@@ -18,11 +21,15 @@ export function poll({ load, show, fail = () => {}, signal, every = POLL_MS }) {
       (error) => () => fail(error),
     );
     if (call !== latest || signal?.aborted) return;
-    timer = setTimeout(() => document.hidden || refresh(), every + REST_PER_WORK * (performance.now() - began));
+    timer = setTimeout(refreshIfWanted, every + REST_PER_WORK * (performance.now() - began));
     report();
   }
 
-  document.addEventListener("visibilitychange", () => document.hidden || refresh(), { signal });
+  function refreshIfWanted() {
+    if (whileHidden || !document.hidden) refresh();
+  }
+
+  document.addEventListener("visibilitychange", refreshIfWanted, { signal });
   refresh();
   return refresh;
 }

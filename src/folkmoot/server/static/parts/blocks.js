@@ -7,7 +7,7 @@ const numberOf = (block) => Number(block.id.slice("at-".length));
 // A fold that the reader has opened or closed stays so when its block is replaced.
 const chosen = new WeakMap();
 addEventListener("click", ({ target }) => {
-  const fold = target.closest(".fold > summary")?.parentElement;
+  const fold = target.closest("details[data-step] > summary")?.parentElement;
   if (fold) chosen.set(fold, !fold.open);
 });
 
@@ -29,14 +29,19 @@ function insert(container, block) {
 }
 
 function replace(old, fresh) {
-  const twins = new Map($$(".fold", fresh).map((fold) => [fold.dataset.step, fold]));
-  const focused = old.contains(document.activeElement) && document.activeElement.parentElement.dataset.step;
-  for (const fold of $$(".fold", old)) {
+  const twins = new Map($$("details[data-step]", fresh).map((fold) => [fold.dataset.step, fold]));
+  const focused = old.contains(document.activeElement) && keyOf(document.activeElement);
+  for (const fold of $$("details[data-step]", old)) {
     const twin = twins.get(fold.dataset.step);
     if (!twin || !chosen.has(fold)) continue;
     twin.open = chosen.get(fold);
     chosen.set(twin, twin.open);
   }
   old.replaceWith(fresh);
-  twins.get(focused)?.firstElementChild.focus({ preventScroll: true });
+  if (!focused) return;
+  const control = $$("summary, button, a", fresh).find((one) => keyOf(one) === focused);
+  (control ?? fresh.closest(".scroll")).focus({ preventScroll: true });
 }
+
+// What tells a control from the others in its block.
+const keyOf = (control) => JSON.stringify([control.parentElement.dataset.step, control.dataset, control.href]);

@@ -1,13 +1,12 @@
 // Calls `update` at once, and again whenever the run may have changed, but never twice at a time.
 
 import { runPath } from "../lib/api.js";
+import { sleep } from "../lib/poll.js";
 
 const BETWEEN_UPDATES_MS = 120;
 const RETRY_MS = 1000;
 
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
-// Returns a function that asks for an update.
+// `update` is given what it returned the last time. Returns a function that asks for an update.
 export function follow(id, update, fail, signal) {
   let source = null;
   let state = null;
@@ -23,7 +22,7 @@ export function follow(id, update, fail, signal) {
       isStale = false;
       try {
         const began = performance.now();
-        state = await update();
+        state = await update(state);
         if (state.status === "running" || state.next) listen();
         else hangUp();
         await sleep(BETWEEN_UPDATES_MS + 2 * (performance.now() - began)); // a long run or a busy server is asked less often
@@ -62,7 +61,7 @@ export function follow(id, update, fail, signal) {
     source = null;
   }
 
-  signal.onabort = hangUp;
+  signal.addEventListener("abort", hangUp);
   document.addEventListener("visibilitychange", () => (document.hidden ? hangUp() : wake()), { signal });
   wake();
   return wake;

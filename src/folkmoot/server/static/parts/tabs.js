@@ -2,14 +2,15 @@
 
 import { $, $$ } from "../lib/dom.js";
 
-export function setUpTabs(view, onChange) {
+export function setUpTabs(view, beforeChange, afterChange) {
   const tabs = $$("[role=tab]", view);
 
   function choose(chosen) {
+    beforeChange();
     for (const tab of tabs) tab.ariaSelected = String(tab === chosen);
     view.dataset.tab = chosen.value;
     chosen.focus();
-    onChange();
+    afterChange();
   }
 
   for (const tab of tabs) tab.onclick = () => choose(tab);

@@ -2,97 +2,111 @@
 
 import { attempt } from "../lib/actions.js";
 import { get, post, runPath } from "../lib/api.js";
-import { $, $$, fill, placeholder, setTitle, template } from "../lib/dom.js";
-import { go, runLink } from "../lib/router.js";
+import { $, element, fill, placeholder, setTitle, template } from "../lib/dom.js";
+import { currentRoute, go, runLink } from "../lib/router.js";
 import { placeBlocks } from "../parts/blocks.js";
+import { runClocks } from "../parts/clocks.js";
 import { follow } from "../parts/follow.js";
+import { announceMove } from "../parts/moves.js";
 import { nextSteps } from "../parts/next.js";
+import { setUpHeader } from "../parts/run-header.js";
 import { setUpTabs } from "../parts/tabs.js";
 
 const NEAR_END_PX = 80;
 
-// By the second click of a double click, the button under the pointer may be the next question's, or the copy's.
-function ignoreSecondClick(event) {
-  if (event.detail < 2 || !event.target.matches(".card button, button.fork")) return;
-  event.preventDefault();
-  event.stopPropagation();
-}
-
-export function showRun(pane, id, refreshList, signal) {
+export function showRun(pane, id, signal) {
   const view = template("run-template");
-  const [header, scroller, blocks, earlier] = ["header", ".transcript", ".blocks", ".earlier"].map((part) =>
-    $(part, view),
-  );
-  const cards = new Map();
-  let seq = 0;
-  let since = 0;
-  let shownNext;
+  const [scroller, blocks, earlier] = [".transcript", ".blocks", ".earlier"].map((part) => $(part, view));
+  const showHeader = setUpHeader($("header", view), id, () => wake(), signal);
+  const showNext = nextSteps($(".next", view), id, () => wake());
+  const setClocks = runClocks(view, signal);
+  let since = 0; // where the loaded blocks begin, or 0 if at the start
+  let isFollowing = false;
 
-  async function update() {
-    const state = await get("api/viewer/run", { run: id, after: seq, since });
+  async function update(last) {
+    const state = await get("api/viewer/run", { run: id, after: last?.seq, since });
     if (signal.aborted) return state;
     const isFirst = !view.isConnected;
-    if (isFirst) pane.replaceChildren(view);
-    const wasAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
+    if (isFirst) {
+      // A finished run that fits on one page is read from the top.
+      isFollowing = Boolean(state.since || state.next || state.status === "running");
+      pane.replaceChildren(view);
+    } else {
+      noteScroll();
+    }
+    if (last && last.status !== state.status) announceMove();
     show(state);
-    // A finished run that fits on one page is read from the top.
-    if (isFirst ? since || state.next || state.status === "running" : wasAtEnd)
-      scroller.scrollTop = scroller.scrollHeight;
+    keepAtEnd();
     if (isFirst) $(".heading", view).focus();
     if (state.panels) await updateTimeline();
     return state;
   }
 
   function show(state) {
-    if (view.dataset.status && view.dataset.status !== state.status) refreshList();
-    seq = state.seq;
-    since = state.since ?? since;
-    setTitle(state.title);
+    setTitle(state.run.task || state.run.name);
     view.dataset.status = state.status;
+    showHeader(state.run);
+    showPage(state);
+    if (state.panels) {
+      for (const [name, html] of Object.entries(state.panels)) fill($(`[data-panel=${name}]`, view), html);
+      view.classList.toggle("unforkable", !state.mayFork);
+      showNext(state);
+    }
+    setClocks(state.now);
+  }
+
+  function showPage(page) {
+    since = page.since ?? since;
     earlier.hidden = !since;
-    $(".cancel", view).hidden = state.status !== "running";
-    placeBlocks(blocks, state.blocks);
-    if (!state.panels) return;
-    for (const [name, html] of Object.entries(state.panels)) fill($(`[data-panel=${name}]`, view), html);
-    const next = JSON.stringify([state.next, state.next && [state.status, seq]]);
-    if (next !== shownNext) $(".next", view).replaceChildren(...nextSteps(id, state, cards, wake)); // else keep what is typed
-    shownNext = next;
+    placeBlocks(blocks, page.blocks);
+  }
+
+  // While another tab of the run is shown the transcript has no size, and so it goes on as it was left.
+  function noteScroll() {
+    if (!scroller.clientHeight) return;
+    isFollowing = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
+  }
+
+  function keepAtEnd() {
+    if (isFollowing) scroller.scrollTop = scroller.scrollHeight;
   }
 
   async function updateTimeline() {
     if (view.dataset.tab === "timeline") fill($(".calls", view), await get("api/viewer/timeline", { run: id }));
   }
 
+  async function showEarlier() {
+    const page = await get("api/viewer/earlier", { run: id, before: since });
+    const fromEnd = scroller.scrollHeight - scroller.scrollTop;
+    if (!page.since) scroller.focus();
+    showPage(page);
+    scroller.scrollTop = scroller.scrollHeight - fromEnd;
+  }
+
+  async function fork(at) {
+    const copy = await post(`${runPath(id)}/fork`, { at });
+    go(runLink(copy.id));
+  }
+
   function fail(error) {
-    if (error.status === 404)
-      pane.replaceChildren(
-        placeholder("No such run", `${error.message} It may have been pruned, or be in another store.`),
-      );
-    else pane.replaceChildren(placeholder("This run can't be shown", error.message));
+    const back = element("a.back", { href: runLink("", currentRoute().query) }, "‹ All runs");
+    const isGone = error.status === 404;
+    const why = isGone ? `${error.message} It may have been deleted, or be in another store.` : error.message;
+    pane.replaceChildren(placeholder(isGone ? "No such run" : "This run can't be shown", why, back));
   }
 
   const wake = follow(id, update, fail, signal);
 
-  view.addEventListener("click", ignoreSecondClick, { capture: true });
-  setUpTabs(view, () => attempt(header, updateTimeline));
-  for (const link of $$("[data-export]", view)) link.href = runPath(id) + link.dataset.export;
-  $(".cancel", view).onclick = () => attempt(header, () => post(`${runPath(id)}/cancel`).then(wake));
-
-  earlier.onclick = () =>
-    attempt(header, async () => {
-      const page = await get("api/viewer/earlier", { run: id, before: since });
-      const fromEnd = scroller.scrollHeight - scroller.scrollTop;
-      placeBlocks(blocks, page.blocks);
-      since = page.since;
-      earlier.hidden = !since;
-      scroller.scrollTop = scroller.scrollHeight - fromEnd;
-    });
-
-  blocks.onclick = ({ target }) => {
-    if (!target.matches("button[data-fork]")) return;
-    attempt(header, async () => {
-      const copy = await post(`${runPath(id)}/fork`, { at: Number(target.dataset.fork) });
-      go(runLink(copy.id));
-    });
+  setUpTabs(view, noteScroll, () => {
+    keepAtEnd();
+    attempt($(".calls", view), updateTimeline, "The timeline was not loaded.");
+  });
+  // A notice or a phone's keyboard takes room from the transcript, which is no wish to stop following it.
+  new ResizeObserver(keepAtEnd).observe(scroller);
+  scroller.onscroll = noteScroll;
+  earlier.onclick = () => attempt(earlier, showEarlier, "Earlier turns were not loaded.");
+  view.onclick = ({ target }) => {
+    const button = target.closest("button");
+    if (button?.dataset.fork) attempt(button, () => fork(Number(button.dataset.fork)), "The run was not forked.");
   };
 }

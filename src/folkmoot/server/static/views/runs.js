@@ -27,7 +27,7 @@ export function openRuns(root, sectionSignal) {
     pane.replaceChildren();
     list.followAddress();
     if (isStart) showStart(pane);
-    else if (id) showRun(pane, id, list.refresh, signal);
+    else if (id) showRun(pane, id, signal);
   };
 }
 
