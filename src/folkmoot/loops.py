@@ -87,6 +87,13 @@ def contained(work: Callable[[], T]) -> T:
         raise RuntimeError(_OWN_CANCEL) from error
 
 
+def raise_if_own(cancel: asyncio.CancelledError) -> None:
+    """For the user's async code that runs in our task: a cancel that this task was never sent is an ordinary error."""
+    task = asyncio.current_task()
+    if task and not task.cancelling():
+        raise RuntimeError(_OWN_CANCEL) from cancel
+
+
 async def await_contained(work: Callable[[], Awaitable[T]], on_cancel: Callable[[], None] = lambda: None) -> T:
     """`contained`, for async code. It gets a task of its own, so that it can't swallow a cancel either."""
 
@@ -233,10 +240,32 @@ async def _cancel_other_tasks() -> None:
 
 
 async def gather_all(work: Iterable[Awaitable[T]]) -> list[T]:
-    """Like `asyncio.gather`, but a failure waits for its siblings, so that what they paid for is recorded."""
+    """Like `asyncio.gather`, but a failure waits for its siblings, so that what they paid for is recorded.
+
+    That goes for `SystemExit` too, which would stop the event loop if it got out of a task.
+    """
     pending = list(work)
     if len(pending) == 1:
         return [await pending[0]]
-    tasks = [asyncio.ensure_future(one) for one in pending]
-    await asyncio.gather(*tasks, return_exceptions=True)
-    return [task.result() for task in tasks]
+    tasks = [asyncio.ensure_future(_with_exit_held(one) if inspect.iscoroutine(one) else one) for one in pending]
+    try:
+        await asyncio.gather(*tasks, return_exceptions=True)
+    except asyncio.CancelledError:
+        for one in filter(inspect.iscoroutine, pending):
+            one.close()  # or one whose task had yet to begin would warn that it was never awaited
+        raise
+    try:
+        return [task.result() for task in tasks]
+    except _HeldExit as held:
+        raise held.args[0] from None
+
+
+class _HeldExit(Exception):
+    pass
+
+
+async def _with_exit_held(work: Awaitable[T]) -> T:
+    try:
+        return await work
+    except SystemExit as leaving:
+        raise _HeldExit(leaving) from None

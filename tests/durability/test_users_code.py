@@ -3,16 +3,20 @@
 import argparse
 import asyncio
 import concurrent.futures
+import gc
+import re
 import sys
 import threading
+import warnings
 from contextlib import suppress
 from itertools import count
 
 import anyio
 import pytest
+from pydantic import BaseModel, field_validator
 
 import folkmoot
-from folkmoot import Agent, Budget, BudgetExceeded, Chat, Hooks, RunFailed, step, stop, tool
+from folkmoot import Agent, Budget, BudgetExceeded, Chat, Hooks, Model, RunFailed, loops, step, stop, tool
 from folkmoot.testing import ScriptedModel, call
 from tests.support.postgres import postgres, postgres_url  # noqa: F401
 
@@ -93,14 +97,56 @@ async def test_anywhere_else_it_fails_the_run_and_nothing_more(place, fault):
 
 
 async def test_an_exit_in_a_validator_fails_the_run():
-    from pydantic import BaseModel, field_validator
-
     class Plan(BaseModel):
         town: str
         check = field_validator("town")(lambda town: parse())
 
     with pytest.raises(RunFailed, match=r"sys\.exit\(2\)"):
         await talker({"town": "Bergen"}, output=Plan).run("Go.")
+
+
+async def test_an_exit_while_calls_run_side_by_side_stops_no_event_loop():
+    class Order(BaseModel):
+        size: int
+        check = field_validator("size")(lambda size: parse())
+
+    def place(order: Order) -> str:
+        return "Placed."
+
+    with pytest.raises(RunFailed, match=r"sys\.exit\(2\)"):
+        await talker([call("place", order={"size": 1}), call("place", order={"size": 2})], tools=[place]).run("Go.")
+
+
+async def test_a_result_that_exits_as_it_is_made_text_is_an_error_result():
+    odd = tool(lambda: type("Odd", (), {"__str__": parse})(), name="odd")
+    agent = talker([call("odd"), call("odd")], "I saw it fail.", tools=[odd])
+
+    assert (await agent.run("Go.")).output == "I saw it fail."
+    assert [item.is_error for item in agent.model.requests[-1].items[-2:]] == [True, True]
+
+
+@pytest.mark.parametrize("fault", [parse_later, meet_a_cancel_later])
+@pytest.mark.parametrize("speakers", [1, 2])
+async def test_a_model_of_the_users_own_fails_the_run_and_nothing_more(fault, speakers):
+    model = type("Own", (Model,), {"complete": fault})("own")
+    chat = Chat([Agent("a", model), Agent("b", model)], until=stop.consensus() if speakers == 2 else None, max_turns=4)
+
+    with pytest.raises(RunFailed, match=re.escape(FAULTS[fault])):
+        await chat.run("Go.")
+
+
+async def test_work_that_is_cancelled_before_it_can_begin_leaves_no_warning():
+    gathering = asyncio.create_task(loops.gather_all([asyncio.sleep(0), asyncio.sleep(0)]))
+    asyncio.get_running_loop().call_soon(gathering.cancel)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        await asyncio.wait([gathering])
+        assert gathering.cancelled()
+        del gathering
+        gc.collect()
+
+    assert not [one for one in caught if "never awaited" in str(one.message)]
 
 
 def test_a_step_that_sync_code_calls_directly_can_still_exit():

@@ -86,7 +86,8 @@ async def _perform(tool: Tool, arguments: dict[str, Any], scope: Scope) -> ToolE
     clock = asyncio.timeout(tool.timeout)
     try:
         async with clock:
-            text, images, documents = as_result(await tool.call(scope, arguments))
+            value = await tool.call(scope, arguments)
+        text, images, documents = loops.contained(partial(as_result, value))
         ended = ToolEnded(scope.step, text, "ok", images, documents=documents)
     except FolkmootError:
         raise

@@ -156,9 +156,13 @@ class _PromptCall(Call):
         return self.prompt.request(model, cap)
 
     async def send(self, model: Model, request: Request, on_text: OnText) -> Reply:
-        if self.holds_text:  # reasoning often quotes the reply
-            return await model.complete(replace(request, on_reasoning=None), None)
-        return await model.complete(request, on_text if self.scope.journal.listeners else None)
+        try:
+            if self.holds_text:  # reasoning often quotes the reply
+                return await model.complete(replace(request, on_reasoning=None), None)
+            return await model.complete(request, on_text if self.scope.journal.listeners else None)
+        except asyncio.CancelledError as cancel:
+            loops.raise_if_own(cancel)
+            raise
 
     def judge(self, model: Model, plan: Plan, reply: Reply, ended: CallEnded) -> None:
         would_be_quoted = self.holds_text and reply.finish in ("refused", "failed")
