@@ -112,6 +112,27 @@ async def test_a_factory_or_a_submitted_step_that_exits_fails_alone(start):
     assert await runtime.send(Add(amount=1), ALICE) == 1
 
 
+async def test_a_handler_that_is_cancelled_as_its_run_is_being_stored_gives_back_the_lease(tmp_path, monkeypatch):
+    async def ask(self, text):
+        await Agent("worker", ScriptedModel(["ok"])).run(text)
+
+    async with Runtime(store=tmp_path / "actors.db") as runtime:
+        await runtime.register("counter", acting(ask))
+
+        async def create_and_cancel(*arguments, create=runtime.store.create, **options):
+            created = await create(*arguments, **options)
+            sending.cancel()
+            await asyncio.sleep(0)
+            return created
+
+        monkeypatch.setattr(runtime.store, "create", create_and_cancel)
+        sending = asyncio.create_task(runtime.send("go", ALICE, budget=Budget(requests=1)))
+
+        with pytest.raises(asyncio.CancelledError):
+            await sending
+        assert [(run.status, run.expires) for run in await runtime.store.runs()] == [("cancelled", 0)]
+
+
 async def test_with_no_store_only_the_latest_failures_are_kept_and_they_push_out_no_pause(monkeypatch):
     monkeypatch.setattr("folkmoot.actors.dispatcher.FAILED_RUNS_KEPT", 3)
     model = ScriptedModel(lambda _: "ok")

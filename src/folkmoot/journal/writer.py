@@ -29,6 +29,7 @@ from folkmoot.events import (
     within,
 )
 from folkmoot.journal.log import Log
+from folkmoot.loops import to_its_end
 from folkmoot.result import UNFINISHED
 from folkmoot.store import Row, RunInfo, Store
 from folkmoot.store.base import entries, has_entry, lost
@@ -158,7 +159,10 @@ class Journal(Log):
 
     async def _ensure_created(self) -> None:
         if self.create:
-            self.info, self.create = await self.create(), None
+            await to_its_end(self._adopt(self.create()))  # or a cancel could leave a lease that nobody gives back
+
+    async def _adopt(self, created: Awaitable[RunInfo]) -> None:
+        self.info, self.create = await created, None
 
     def _saved(self, saved: _Unsaved) -> None:
         """Take things off the queue only now, so that a write that was cut off is tried again."""
