@@ -127,7 +127,16 @@ async def test_posts_are_delivered_in_order_after_temporal_comes_back_without_it
         await server.stop()
 
 
-@pytest.mark.parametrize("damage", ["head = '{'", "head = '[]'", "head = '{}'", "body = '{\"amount\": '"])
+DAMAGE = [
+    *("head = '{'", "head = '[]'", "head = '{}'", "body = '{\"amount\": '"),
+    "head = json_set(head, '$.to[1]', json('[]'))",
+    "head = json_set(head, '$.to[1]', 'bob')",
+    "head = json_set(head, '$.trace', 'x')",
+    "head = printf('%.*c', 100000, '[')",
+]
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
 async def test_a_message_that_cannot_be_read_fails_alone(temporal, tmp_path, damage):
     async with Runtime(temporal, store=tmp_path / "actors.db") as runtime:
         await Shards(runtime.store).join("gone", "counter")
@@ -138,6 +147,7 @@ async def test_a_message_that_cannot_be_read_fails_alone(temporal, tmp_path, dam
         await runtime.register("counter", Counter)
 
         assert await runtime.send(Read(), ALICE) == Tally(2, [2])
+        assert "bad-message" in (await Mail(runtime.store).find("damaged")).receipt
         assert (await runtime._transport.receipts.of("damaged")).error.code == "bad-message"
 
 

@@ -227,9 +227,9 @@ class Deliveries:
         self._pacer.found_something()
         try:
             envelope = Envelope.read(stored)
-            if envelope.to.type != owned.shard.type:
+            if envelope.to.type != owned.shard.type or line_of(str(envelope.to)) != stored.line:
                 raise ValueError(f'it is addressed to "{envelope.to}"')
-        except (ValueError, LookupError, TypeError) as problem:
+        except (ValueError, LookupError, TypeError, RecursionError) as problem:
             error = ActorError(f'The stored message "{stored.id}" can\'t be read: {problem!r:.200}.', "bad-message")
             log.error("%s", error)
             await self._mail.answer([Answer(stored.id, stored.attempts, Receipt(error=error).text(), failed=True)])

@@ -92,7 +92,7 @@ class Envelope:
 
     @classmethod
     def read(cls, stored: StoredEnvelope) -> Envelope:
-        """The envelope again. A damaged one raises `ValueError`, `LookupError` or `TypeError`."""
+        """The envelope again. A damaged one raises `ValueError`, `LookupError`, `TypeError` or `RecursionError`."""
         head = json.loads(stored.head)
         return cls(
             ActorId(*head["to"]),
@@ -107,7 +107,7 @@ class Envelope:
             answers=head["answers"],
             chain=tuple(ActorId(*one) for one in head["chain"]),
             one_way=head["one_way"],
-            trace=head["trace"],
+            trace=dict(head["trace"] or {}),
             attempt=stored.attempts,
             deliveries=stored.deliveries,
             state_version=stored.state_version,
