@@ -195,6 +195,20 @@ async def test_of_many_runs_that_append_at_once_only_one_that_lost_its_lease_fai
     assert [run.id for run in runs if not await store.read(run)] == ["run 15"]
 
 
+async def test_of_many_runs_that_begin_and_renew_at_once_each_gets_its_own_answer(store):
+    runs = await asyncio.gather(*(create(store, f"run {number}") for number in range(20)))
+    assert [run.id for run in runs] == [f"run {number}" for number in range(20)]
+    again = await asyncio.gather(*(create(store, f"run {number}") for number in range(19, 22)))
+    assert [run and run.id for run in again] == [None, "run 20", "run 21"]
+    await store.ask_to_cancel("run 7")
+    await store.claim(runs[15], "another", 0)
+
+    renewals = (store.update(run, "running", Usage(), 0) for run in runs)
+    outcomes = await asyncio.gather(*renewals, return_exceptions=True)
+
+    assert {place: type(outcome) for place, outcome in enumerate(outcomes) if outcome} == {7: bool, 15: RunLocked}
+
+
 async def test_many_runs_share_commits_and_each_call_is_still_recorded_before_it_is_sent(tmp_path):
     place, statements = tmp_path / "runs.db", []
 

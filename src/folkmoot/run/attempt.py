@@ -125,6 +125,7 @@ class _Attempt:
     async def _let_go(self, status_before: str) -> None:
         assert self._renewal
         self._renewal.cancel()
+        self._renewal = None  # its traceback leads back here, so the run would wait for the garbage collector
         with suppress(StoreError):  # the lease then simply runs out
             status = _stored_status(self.journal) if self.journal.has_written else status_before
             await to_its_end(self._release(status))

@@ -89,6 +89,10 @@ class Store(ABC):
             await self.migrate()
         return await self._transact(statements, write)
 
+    async def _write_for(self, run_id: str, *statements: Statement) -> list[Any] | None:
+        """As `transact`, for the writes that every run makes. A back end may commit those of many runs together."""
+        return await self.transact(*statements)
+
     async def select(self, text: str, *params: Any) -> list[Any]:
         """The rows of one query. Of the tables that an older format lacks, it may name only `labels` and `words`."""
         if not await self.is_migrated():
@@ -228,7 +232,7 @@ class Store(ABC):
                 yield from totals.add_stopped_runs(self.dialect)
             return made
 
-        rows = await self.transact(script)
+        rows = await self._write_for(run_id, script)
         return RunInfo.from_row(rows[0]) if rows else None
 
     async def retag(self, lease: RunInfo, tags: Tags) -> RunInfo:
@@ -262,12 +266,13 @@ class Store(ABC):
 
     async def update(self, lease: RunInfo, status: str, usage: Usage, expires: float) -> bool:
         """Renew the lease, or release it with `expires=0`. Return whether someone has asked to cancel the run."""
-        rows = await self.transact(
+        rows = await self._write_for(
+            lease.id,
             Sql(
                 "UPDATE runs SET status = ?, updated = ?, requests = ?, tokens = ?, usd = ?, expires = ? "
                 "WHERE id = ? AND fencing_token = ? RETURNING cancel",
                 [(status, time.time(), usage.requests, usage.tokens, usage.usd, expires, lease.id, lease.fence)],
-            )
+            ),
         )
         if not rows:
             raise lost(lease)
@@ -279,7 +284,7 @@ class Store(ABC):
 
     async def append(self, lease: RunInfo, rows: Sequence[Row], blobs: Mapping[str, str], *also: Statement) -> None:
         """Add entries, with `also` in the same transaction, if the lease still holds. Repeating entries is harmless."""
-        if await self.transact(self.fenced(lease), *entries(lease, rows, blobs), *also) is None:
+        if await self._write_for(lease.id, self.fenced(lease), *entries(lease, rows, blobs), *also) is None:
             raise lost(lease)
 
     async def read(self, run: RunInfo, after: int = 0) -> list[Row]:

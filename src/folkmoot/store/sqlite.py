@@ -2,7 +2,7 @@
 
 A transaction takes microseconds, so it runs on the event loop. Waiting for a lock does not: we sleep and try again.
 
-Most of that time goes on the commit, so when many runs are writing, those that append in the same round of the event
+Most of that time goes on the commit, so when many runs are writing, those that write in the same round of the event
 loop share one. Each still waits for it, so no call is sent before it is recorded.
 """
 
@@ -13,15 +13,14 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
 from folkmoot.errors import ConfigError, StoreError
-from folkmoot.store.base import Row, Store, entries
+from folkmoot.store.base import Store
 from folkmoot.store.migrations import FORMAT_VERSION
-from folkmoot.store.runs import RunInfo
 from folkmoot.store.sql import SQLITE, Script, Sql, Statement, as_script
 
 T = TypeVar("T")
@@ -29,9 +28,9 @@ T = TypeVar("T")
 APPLICATION_ID = int.from_bytes(b"moot")
 LOCK_WAIT_SECONDS = 10
 MIGRATION_WAIT_SECONDS = 600  # on a store of an older format, whoever has the lock may be migrating it
-CROWD = 6  # appends wait for company if the last few came from this many runs. A run on its own never waits
+CROWD = 6  # writes wait for company if the last few came from this many runs. A run on its own never waits
 
-_Waiting = tuple[list[Statement], "asyncio.Future[bool]"]
+_Waiting = tuple[Sequence[Statement], "asyncio.Future[list[Any] | None]"]
 
 _ADVICE = {
     sqlite3.SQLITE_BUSY: "Another program holds its write lock. Close that program, then run again.",
@@ -51,7 +50,7 @@ class SQLiteStore(Store):
         self.path = path
         self._db: sqlite3.Connection | None = None
         self._lock = threading.Lock()  # every thread shares the store in memory
-        self._last_appenders: deque[int] = deque(maxlen=CROWD + 2)
+        self._last_writers: deque[str] = deque(maxlen=CROWD + 2)
         self._groups: dict[asyncio.AbstractEventLoop, list[_Waiting]] = {}
 
     def __str__(self) -> str:
@@ -78,32 +77,41 @@ class SQLiteStore(Store):
     async def _transact(self, statements: Sequence[Statement], write: bool) -> list[Any] | None:
         return await self._patiently(lambda: self._run(as_script(statements), write))
 
-    async def append(self, lease: RunInfo, rows: Sequence[Row], blobs: Mapping[str, str], *also: Statement) -> None:
-        self._last_appenders.append(lease.key)
-        is_crowded = self.path is not None and len(set(self._last_appenders)) >= CROWD
-        if is_crowded and await self._join_group([self.fenced(lease), *entries(lease, rows, blobs), *also]):
-            return
-        await super().append(lease, rows, blobs, *also)
+    async def _write_for(self, run_id: str, *statements: Statement) -> list[Any] | None:
+        self._last_writers.append(run_id)
+        is_crowded = self.path is not None and len(set(self._last_writers)) >= CROWD
+        if is_crowded and self.format == FORMAT_VERSION:
+            rows = await self._join_group(statements)
+            if rows is not None:
+                return rows
+        return await self.transact(*statements)
 
-    def _join_group(self, statements: list[Statement]) -> asyncio.Future[bool]:
-        """Whether `statements` were committed, with all that join in this round of the event loop."""
+    def _join_group(self, statements: Sequence[Statement]) -> asyncio.Future[list[Any] | None]:
+        """Commit with all that join in this round of the event loop. The rows are None if the group failed."""
         loop = asyncio.get_running_loop()
         if loop not in self._groups:
             self._groups[loop] = []
             loop.call_soon(self._commit_group, loop)
-        committed: asyncio.Future[bool] = loop.create_future()
+        committed: asyncio.Future[list[Any] | None] = loop.create_future()
         self._groups[loop].append((statements, committed))
         return committed
 
     def _commit_group(self, loop: asyncio.AbstractEventLoop) -> None:
         group = [(statements, committed) for statements, committed in self._groups.pop(loop) if not committed.done()]
+
+        def script() -> Script[list[Any]]:
+            rows_of_each = []
+            for statements, _ in group:
+                rows_of_each.append((yield from as_script(statements)))
+            return rows_of_each
+
         try:
             with self._lock:
-                rows = self._run(as_script(one for statements, _ in group for one in statements), write=True)
+                rows_of_each = self._run(script(), write=True)
         except Exception:  # each then tries alone, and so waits for a lock, or gets its own error
-            rows = None
-        for _, committed in group:
-            committed.set_result(rows is not None)
+            rows_of_each = None
+        for place, (_, committed) in enumerate(group):
+            committed.set_result(rows_of_each[place] if rows_of_each else None)
 
     async def scrub(self) -> None:
         if self.path:
