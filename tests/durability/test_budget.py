@@ -285,6 +285,26 @@ async def test_a_stalled_call_times_out_and_the_fallback_answers():
     assert {name: part.estimated for name, part in result.usage.by_model.items()} == {"scripted": True, "backup": False}
 
 
+@pytest.mark.parametrize(("last_silence", "output"), [(990, "la" * 21), (1020, "Backup.")])
+async def test_a_streams_time_out_counts_from_its_latest_chunk(monkeypatch, last_silence, output):
+    loop, skipped = asyncio.get_running_loop(), []
+    monkeypatch.setattr(loop, "time", lambda real=loop.time: real() + sum(skipped))
+
+    class Slow(Model):
+        async def complete(self, request, on_text):
+            for silence in [*[900, 5] * 10, last_silence]:
+                skipped.append(silence)
+                for _ in range(3):
+                    await asyncio.sleep(0)
+                on_text("la")
+            return Reply("la" * 21)
+
+    model = Slow("slow", timeout=1000, retries=0, fallback=ScriptedModel(["Backup."], name="backup"))
+    result, _ = await watch(Agent("a", model))
+
+    assert result.output == output
+
+
 async def test_a_model_s_concurrency_limit_holds_across_runs():
     in_flight, peaks = set(), []
 

@@ -1,10 +1,12 @@
 """Model strings, keys, profiles and settings: all settled before a request is sent."""
 
+import asyncio
 import subprocess
 import sys
 
 import pytest
 
+from folkmoot import loops
 from folkmoot.errors import ConfigError, ModelError
 from folkmoot.models import Item, Model, Request
 from tests.providers.strict import chat, gemini, messages, ollama
@@ -51,6 +53,19 @@ async def test_nothing_secret_in_the_environment_is_sent_to_a_base_url(start, pr
 async def test_a_server_that_wanted_a_key_that_was_not_sent_says_so(start):
     with pytest.raises(ModelError, match="No key was sent: a base_url needs its own api_key"):
         await start(chat.Compatible).model(api_key=None).complete(HELLO)
+
+
+async def test_a_key_for_each_customer_leaves_nothing_behind(start, provider):
+    server = start(provider)
+    server.key_in = lambda headers: KEY
+
+    async def shared_after(customers):
+        for customer in customers:
+            await server.model(api_key=f"key-of-customer-{customer}").complete(HELLO)
+        return len(loops._shared.get(asyncio.get_running_loop(), ()))
+
+    assert await shared_after([0]) == await shared_after(range(1, 5))
+    assert all(f"key-of-customer-{number}" in str(seen.headers) for number, seen in enumerate(server.seen))
 
 
 async def test_a_key_can_be_given_as_a_header(start):

@@ -28,6 +28,8 @@ from folkmoot.run.accounts import Reservation, keyed_accounts
 from folkmoot.run.scope import Scope
 from folkmoot.usage import Tokens, Usage
 
+_TIMEOUT_SLACK = 0.01  # a stream that falls silent may get this much more than its time-out, and never less
+
 # True within a request that has been through the gate, so that `meter` doesn't count it a second time.
 is_gated: ContextVar[bool] = ContextVar("folkmoot_is_gated", default=False)
 
@@ -248,10 +250,14 @@ class Call(ABC):
     async def _send(self, model: Model, plan: Plan, draft: Draft | None) -> Reply:
         journal = self.scope.journal
         chunks = size = 0
+        extend_at = 0.0
 
         def on_text(text: str) -> None:
-            nonlocal chunks, size
-            clock.reschedule(journal.loop.time() + model.timeout)
+            nonlocal chunks, size, extend_at
+            now = journal.loop.time()
+            if now >= extend_at:  # a new timer for every chunk would be a tenth of a stream's cost
+                extend_at = now + model.timeout * _TIMEOUT_SLACK
+                clock.reschedule(extend_at + model.timeout)
             if text:
                 chunks, size = chunks + 1, size + len(text)
                 # We have no tokenizer, so cut only what is surely too long: by its chunks, or by sheer size.

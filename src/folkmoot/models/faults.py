@@ -181,14 +181,19 @@ def unfinished() -> ModelError:
     )
 
 
+SHAPE_ERRORS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+def misshapen(error: Exception) -> ModelError:
+    """The fault of a server whose reply lacks the shape that its API promises, as one of `SHAPE_ERRORS` shows."""
+    problem = f"The reply is not in this API's format ({type(error).__name__}: {error}). Check the base URL."
+    return ModelError(problem, retry=True, billed=True)
+
+
 @contextmanager
 def reading_reply() -> Iterator[None]:
-    """Blame the server for a reply that lacks the shape that its API promises."""
+    """Blame the server for a reply that is `misshapen`."""
     try:
         yield
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        raise ModelError(
-            f"The reply is not in this API's format ({type(error).__name__}: {error}). Check the base URL.",
-            retry=True,
-            billed=True,
-        ) from None
+    except SHAPE_ERRORS as error:
+        raise misshapen(error) from None

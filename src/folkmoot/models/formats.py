@@ -13,7 +13,7 @@ from typing import Any
 
 from folkmoot.errors import ModelError
 from folkmoot.messages import encodable
-from folkmoot.models.faults import provider_error, reading_reply
+from folkmoot.models.faults import SHAPE_ERRORS, misshapen, provider_error, reading_reply
 from folkmoot.models.wire import Item, OnText, Reply, Request, ToolCall, wire_name
 from folkmoot.prompts.providers import NO_OUTPUT, attachments_from
 from folkmoot.usage import Tokens
@@ -41,9 +41,11 @@ class Reader:
 
     def relay(self, event: Json, request: Request, on_text: OnText | None) -> None:
         """Take the next event, and pass what it adds to the request's listeners."""
-        with reading_reply():
+        try:  # `reading_reply` is too dear to enter for every chunk
             text = self.feed(event)
             reasoning = "".join(self._unread_reasoning)
+        except SHAPE_ERRORS as error:
+            raise misshapen(error) from None
         self._unread_reasoning.clear()
         if reasoning and request.on_reasoning:
             request.on_reasoning(reasoning)

@@ -13,13 +13,16 @@ from folkmoot.models.loading import collector_paused
 from folkmoot.usage import Price
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
+    from genai_prices.types import ModelInfo, ModelPrice
 
 # Rates for parts of an ordinary call that a `Price` can't tell apart.
 _SURCHARGES = ("output_reasoning_mtok", "output_citation_mtok", "input_image_mtok")
 _TOKEN_RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 # Settings that change the bill in a way that the list doesn't give.
 _UNLISTED = ("inference_geo", "web_search_options", "plugins")
+
+_Brackets = list[tuple[int, Price]]  # each price is for prompts of more than so many tokens, the largest first
+_known_brackets: dict[int, tuple[ModelPrice, _Brackets]] = {}  # by the id of the rates, which can't be hashed
 
 
 @cache
@@ -48,23 +51,40 @@ def list_price(info: ModelInfo, input_tokens: int, settings: Mapping[str, Any] |
 
     `settings` is the request's extra body. The library's own sum is too slow to run twice in every call.
     """
-    from genai_prices.types import TieredPrices
-
     tier = _tier(info, settings) if settings else {}
     if tier is None:
         return None
-    listed = {key: value for key, value in vars(info.get_prices(datetime.now(UTC), tier)).items() if value is not None}
+    rates = info.get_prices(datetime.now(UTC), tier)
+    brackets = _brackets(rates) if tier else _usual_brackets(rates)
+    return next((price for above, price in brackets if input_tokens > above), None)
 
-    def rate(key: str) -> float | None:
+
+def _usual_brackets(rates: ModelPrice) -> _Brackets:
+    """With no tier, `rates` is one of the list's own objects, so there are only so many."""
+    if id(rates) not in _known_brackets:
+        _known_brackets[id(rates)] = rates, _brackets(rates)
+    return _known_brackets[id(rates)][1]
+
+
+def _brackets(rates: ModelPrice) -> _Brackets:
+    from genai_prices.types import TieredPrices
+
+    listed = {key: value for key, value in vars(rates).items() if value is not None}
+    if any(map(listed.get, _SURCHARGES)) or (listed and not any(key in listed for key in _TOKEN_RATES)):
+        return []
+
+    def rate(key: str, above: int) -> float | None:
         value = listed.get(key)
         if isinstance(value, TieredPrices):
-            value = next((step.price for step in reversed(value.tiers) if input_tokens > step.start), value.base)
+            value = next((step.price for step in reversed(value.tiers) if above >= step.start), value.base)
         return None if value is None else float(value)
 
-    if any(map(listed.get, _SURCHARGES)) or (listed and not any(key in listed for key in _TOKEN_RATES)):
-        return None
-    fresh, output, cached, written = map(rate, _TOKEN_RATES)
-    return Price(fresh or 0, output or 0, cached, written, (rate("requests_kcount") or 0) / 1000)
+    def price(above: int) -> Price:
+        fresh, output, cached, written = (rate(key, above) for key in _TOKEN_RATES)
+        return Price(fresh or 0, output or 0, cached, written, (rate("requests_kcount", above) or 0) / 1000)
+
+    starts = {step.start for value in listed.values() if isinstance(value, TieredPrices) for step in value.tiers}
+    return [(above, price(above)) for above in sorted({-1, *starts}, reverse=True)]
 
 
 def _tier(info: ModelInfo, settings: Mapping[str, Any]) -> dict[str, str] | None:

@@ -144,7 +144,9 @@ class ChatReader(Reader):
         if error:
             raise self._error({"error": error})
         self._is_done = event == DONE
-        self._about |= {key: event[key] for key in ("id", "model", "service_tier") if event.get(key)}
+        for key in ("id", "model", "service_tier"):
+            if event.get(key):
+                self._about[key] = event[key]
         self._usage = event.get("usage") or self._usage  # a running total on some servers
         whole = "delta" not in choice and "message" in choice
         self._finish = choice.get("finish_reason") or self._finish or ("stop" if whole else None)
@@ -158,6 +160,15 @@ class ChatReader(Reader):
         return self._read(part, whole)
 
     def _read(self, part: Json, whole: bool) -> str:
+        content = part.get("content")
+        is_only_text = len(part) == 1 and isinstance(content, str)  # as nearly every chunk of a stream is
+        if not is_only_text:
+            self._read_beside_text(part, whole)
+        text = _text_in(content)
+        self._text.append(text)
+        return text
+
+    def _read_beside_text(self, part: Json, whole: bool) -> None:
         for position, call in enumerate(part.get("tool_calls") or ()):
             self._calls.add(call, position if whole else call.get("index"))
         if part.get("function_call") and not part.get("tool_calls"):  # the form that older gateways answer in
@@ -168,9 +179,6 @@ class ChatReader(Reader):
         self._add_reasoning(_reasoning_in(part))
         if part.get("refusal"):
             self._refusal.append(part["refusal"])
-        text = _text_in(part.get("content"))
-        self._text.append(text)
-        return text
 
     def reply(self) -> Reply:
         tokens = _tokens(self._usage)
