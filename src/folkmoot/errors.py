@@ -144,7 +144,13 @@ def needs_extra(extra: str) -> Iterator[None]:
         ) from error
 
 
+def counted(number: int, noun: str) -> str:
+    """As in "1 request" or "1,200 tokens"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def quoted(names: Iterable[str]) -> str:
+    """Each in quotes, with commas between."""
     return ", ".join(f'"{name}"' for name in names)
 
 

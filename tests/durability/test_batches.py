@@ -1,6 +1,7 @@
 import asyncio
 import csv
 import json
+import shlex
 import subprocess
 import sys
 from collections import Counter
@@ -16,7 +17,7 @@ from folkmoot.cli import main
 from folkmoot.testing import ScriptedModel
 from tests.store.conftest import place  # noqa: F401
 from tests.support.postgres import postgres, postgres_url  # noqa: F401
-from tests.support.server import Failure
+from tests.support.server import Call, Failure
 
 
 @pytest.fixture(autouse=True)
@@ -220,3 +221,18 @@ def test_under_an_input_hook_no_key_is_a_digest_of_its_task(scripted_server):
         batch("tasks.txt", "--out", "out.csv")
 
     assert [(row["key"], row["requests"]) for row in rows("out.csv")] == [("1", "1"), ("2", "1")]
+
+
+def test_an_item_that_waits_shows_its_question_and_the_command_that_answers_it(scripted_server):
+    scripted_server([Call("refund"), "Refunded."])
+    Path("tools.py").write_text("def refund() -> str:\n    return 'Paid.'\n")
+    Path("team.yaml").write_text(TEAM.format("Sort.") + "    tools: [{python: tools.py:refund, needs_approval: true}]")
+    Path("tasks.csv").write_text("key,task\nAnn Lee,Refund me.\n")
+    arguments = ["tasks.csv", "--out", "out.csv", "--store", "my runs.db"]
+
+    command = batch(*arguments, code=3).stderr.partition("To answer it: folkmoot ")[2]
+    assert rows("out.csv")[0]["error"] == '"sorter" wants to call refund({}). Approve? (yes or no)'
+    assert CliRunner().invoke(main, shlex.split(command)).exit_code == 0
+
+    batch(*arguments)
+    assert rows("out.csv")[0]["output"] == "Refunded."

@@ -51,7 +51,7 @@ class BatchOutput:
             **({} if task.expected is None else {"expected": task.expected}),
             "output": output,
             "status": result.stop.reason,
-            "error": result.stop.detail,
+            "error": "\n".join(question.prompt for question in result.pending) or result.stop.detail,
             "requests": usage.requests,
             "tokens": usage.tokens,
             "usd": usage.usd,

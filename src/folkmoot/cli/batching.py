@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from contextlib import aclosing, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -15,12 +16,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from folkmoot.cli import ENDED, FAILED, PAUSED, complain, exit_code
 from folkmoot.cli.batch_output import BatchOutput
 from folkmoot.cli.driving import cancelled_by_signals
-from folkmoot.cli.options import RunFlags, model_option, run_flags
-from folkmoot.cli.screen import Screen, counted, dollars, text
+from folkmoot.cli.options import RunFlags, model_option, run_flags, store_flag
+from folkmoot.cli.screen import Screen, dollars, text
+from folkmoot.cli.summary import resume_command
 from folkmoot.documents import Document
-from folkmoot.errors import BudgetExceeded, ConfigError
+from folkmoot.errors import BudgetExceeded, ConfigError, counted
+from folkmoot.messages import clip
 from folkmoot.otel import traced_from_environment
-from folkmoot.result import UNFINISHED
+from folkmoot.result import UNFINISHED, Result
 from folkmoot.run.batches import Batch
 from folkmoot.run.hooks import screens_input
 from folkmoot.teamfile import load_team
@@ -61,7 +64,7 @@ def batch(
     output = BatchOutput(out)
     try:
         with redirect_stdout(sys.stderr), traced_from_environment():
-            code = asyncio.run(_run(work, output))
+            code = asyncio.run(_run(work, output, flags.store))
     finally:
         output.write(tasks)
     sys.exit(code)
@@ -74,6 +77,15 @@ class _Tally:
         self.reasons: Counter[str] = Counter()
         self.usage = Usage()
         self.first_failure = ""
+        self.first_waiting: tuple[str, Result[Any]] | None = None
+
+    def add(self, key: str, result: Result[Any]) -> None:
+        self.reasons[result.stop.reason] += 1
+        self.usage.add(result.usage)
+        if result.stop.reason == "failed":
+            self.first_failure = self.first_failure or f'"{key}": {result.stop.detail}'
+        if result.pending:
+            self.first_waiting = self.first_waiting or (key, result)
 
     @property
     def spend(self) -> str:
@@ -86,7 +98,7 @@ class _Tally:
         return PAUSED if any(self.reasons[reason] for reason in UNFINISHED) else ENDED
 
 
-async def _run(work: Batch[str], output: BatchOutput) -> int:
+async def _run(work: Batch[str], output: BatchOutput, store: str) -> int:
     screen, tally = Screen(sys.stderr), _Tally()
     with cancelled_by_signals() as received:
         try:
@@ -100,6 +112,8 @@ async def _run(work: Batch[str], output: BatchOutput) -> int:
             return 128 + received[0] if received else PAUSED
         finally:
             _print_summary(screen, work, output, tally)
+            if tally.first_waiting:
+                _print_question(screen, *tally.first_waiting, store)
 
 
 async def _collect(work: Batch[str], output: BatchOutput, tally: _Tally, screen: Screen) -> None:
@@ -111,10 +125,7 @@ async def _collect(work: Batch[str], output: BatchOutput, tally: _Tally, screen:
             async for key, result in results:
                 task: Task = work.tasks[key]
                 output.add(key, task, result)
-                tally.reasons[result.stop.reason] += 1
-                tally.usage.add(result.usage)
-                if result.stop.reason == "failed":
-                    tally.first_failure = tally.first_failure or f'"{key}": {result.stop.detail}'
+                tally.add(key, result)
                 progress.update(bar, advance=1, description=f"{tally.reasons['failed']:,} failed, {tally.spend}")
 
 
@@ -128,3 +139,9 @@ def _print_summary(screen: Screen, work: Batch[str], output: BatchOutput, tally:
     )
     if tally.first_failure:
         screen.print(text(f"The first to fail was {tally.first_failure}", "red"), soft_wrap=True)
+
+
+def _print_question(screen: Screen, key: str, result: Result[Any], store: str) -> None:
+    command = resume_command(result.run_id, store_flag(store), result.pending)
+    screen.print(text(f'The first to wait was "{key}": {clip(result.pending[0].prompt, 400)}'), soft_wrap=True)
+    screen.print(text(f"To answer it: {command}"), soft_wrap=True)

@@ -17,9 +17,9 @@ from folkmoot.cli import ENDED, PAUSED, complain
 from folkmoot.cli.driving import Outcome, attempt
 from folkmoot.cli.lines import Lines
 from folkmoot.cli.options import RunFlags, conversation_option, model_option, run_flags, store_flag
-from folkmoot.cli.screen import Screen, counted, dollars, text
+from folkmoot.cli.screen import Screen, dollars, text
 from folkmoot.cli.transcript import Transcript
-from folkmoot.errors import ConfigError
+from folkmoot.errors import ConfigError, counted
 from folkmoot.messages import USER, Message
 from folkmoot.result import Question
 from folkmoot.run.conversations import read_conversation

@@ -16,8 +16,9 @@ from folkmoot.budget import keyed_in_words
 from folkmoot.chat.chat import Chat
 from folkmoot.cli import complain
 from folkmoot.cli.options import model_option
-from folkmoot.cli.screen import Screen, counted, one_line, print_json, table, text
+from folkmoot.cli.screen import Screen, one_line, print_json, table, text
 from folkmoot.cli.transcript import Colours
+from folkmoot.errors import counted
 from folkmoot.graph import Graph
 from folkmoot.members.function import FunctionMember
 from folkmoot.members.human import Human

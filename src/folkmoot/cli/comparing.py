@@ -19,9 +19,9 @@ from folkmoot.cli.budgets import budgets_from, key_options
 from folkmoot.cli.chance import Difference, differences
 from folkmoot.cli.driving import attempt
 from folkmoot.cli.options import json_option, limit_options, model_option, store_option
-from folkmoot.cli.screen import Screen, counted, dollars, print_json, table, text
+from folkmoot.cli.screen import Screen, dollars, print_json, table, text
 from folkmoot.cli.trials import Entrants, Row, Trial, as_written, baselines, comparison, under_policies
-from folkmoot.errors import ConfigError, suggest
+from folkmoot.errors import ConfigError, counted, suggest
 from folkmoot.run.options import Options
 from folkmoot.run.terminal import terminal_asker
 from folkmoot.teamfile import Team, load_team

@@ -12,10 +12,10 @@ import click
 
 from folkmoot.cli.filters import label_option, read_age, since_option
 from folkmoot.cli.options import DEFAULT_STORE, json_option, shown_store, store_option
-from folkmoot.cli.screen import Screen, counted, dollars, one_line, print_json, table, text
+from folkmoot.cli.screen import Screen, dollars, one_line, print_json, table, text
 from folkmoot.cli.summary import STATUS_STYLES, print_next_step, print_summary
 from folkmoot.cli.transcript import Transcript
-from folkmoot.errors import ConfigError
+from folkmoot.errors import ConfigError, counted
 from folkmoot.events import RunStarted
 from folkmoot.journal.log import Log
 from folkmoot.messages import printable

@@ -59,10 +59,6 @@ def dollars(usd: float | None) -> str:
     return "unknown" if usd is None else f"${usd:,.{6 if 0 < usd < 0.001 else 4}f}"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def print_json(value: Any, file: TextIO | None = None) -> None:
     file = file or sys.stdout
     readable = json.dumps(value, ensure_ascii=False, indent=2)

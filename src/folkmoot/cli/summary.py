@@ -11,8 +11,9 @@ from rich.text import Text
 
 from folkmoot.budget import Budget, keyed_in_words
 from folkmoot.cli.options import limit_flag, store_flag
-from folkmoot.cli.screen import Screen, counted, dollars, one_line, table, text
+from folkmoot.cli.screen import Screen, dollars, one_line, table, text
 from folkmoot.cli.transcript import Colours, Transcript
+from folkmoot.errors import counted
 from folkmoot.events import RunStarted
 from folkmoot.journal.log import Log
 from folkmoot.result import UNFINISHED, Question, Result

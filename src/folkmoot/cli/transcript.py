@@ -17,7 +17,8 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from folkmoot import events
-from folkmoot.cli.screen import Screen, counted, one_line, text
+from folkmoot.cli.screen import Screen, one_line, text
+from folkmoot.errors import counted
 from folkmoot.journal.log import CONVERSATIONS
 from folkmoot.messages import USER
 

@@ -6,7 +6,7 @@ import click
 
 from folkmoot.cli.filters import label_option
 from folkmoot.cli.options import shown_store, store_option
-from folkmoot.cli.screen import counted
+from folkmoot.errors import counted
 from folkmoot.run import deletion
 from folkmoot.run.manage import on_store
 from folkmoot.store.migrations import FORMAT_VERSION
