@@ -192,6 +192,7 @@ def test_the_spend_command_prints_a_table_json_or_csv_with_no_formula(tmp_path):
         ("", str(usage.tokens)),
         ("'=1+1", str(usage.tokens)),
     ]
+    assert 'has a label "modle". Did you mean "model"?' in command(place, "spend", "--by", "day,modle").stderr
     assert "No spend matches" in command(place, "spend", "--since", "2999-01-01").output
     assert command(place, "spend", "--label", "customer=").exit_code == 2
     assert (

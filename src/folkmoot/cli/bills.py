@@ -12,9 +12,12 @@ from folkmoot.cli.filters import label_option, since_option
 from folkmoot.cli.options import json_option, shown_store, store_option
 from folkmoot.cli.screen import Screen, dollars, print_json, table, text
 from folkmoot.cli.spreadsheets import as_cell
+from folkmoot.errors import suggest
+from folkmoot.messages import printable
 from folkmoot.run import reports
 from folkmoot.usage import Usage
 
+_BUILT_IN = ("day", "agent", "model", "team")
 _FIELDS = (
     "requests",
     "tokens",
@@ -54,6 +57,7 @@ def spend(
         raise click.UsageError("Give --json or --csv, not both.")
     by = [name.strip() for given in groupings for name in given.split(",")] or ["day"]
     groups = reports.spend(store=store, by=by, labels=labels, since=since)
+    _point_out_unknown_labels(by, groups)
     if as_json:
         print_json([{"by": dict(zip(by, group, strict=True)), **_amounts(usage)} for group, usage in groups.items()])
     elif as_csv:
@@ -64,6 +68,14 @@ def spend(
         _print_table(by, groups)
     else:
         Screen().print(text(f"No spend {'matches ' if labels or since else ''}in {shown_store(store)}."))
+
+
+def _point_out_unknown_labels(by: list[str], groups: dict[reports.Group, Usage]) -> None:
+    """Any name may be a label's, so a mistyped one would put everything in one group."""
+    for place, name in enumerate(by):
+        if groups and name not in _BUILT_IN and all(group[place] is None for group in groups):
+            note = f'Note: none of these runs has a label "{name}". {suggest(name, _BUILT_IN)}'
+            click.echo(printable(note), err=True)
 
 
 def _amounts(usage: Usage) -> dict[str, Any]:
