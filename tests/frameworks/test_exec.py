@@ -503,7 +503,12 @@ def test_a_notebook_runs_its_cells_on_one_loop_up_to_the_first_that_fails(plain,
 
 @pytest.mark.parametrize(
     ("words", "complaint"),
-    [(["nope.py"], "Can't read"), (["-m", "nope"], 'no module "nope"'), (["bad.ipynb"], "not a notebook")],
+    [
+        (["nope.py"], "Can't read"),
+        (["-m", "nope"], 'no module "nope"'),
+        (["bad.ipynb"], "not a notebook"),
+        (["python3", "program.py"], 'Leave out "python3"'),
+    ],
 )
 def test_a_program_that_cannot_be_run_is_bad_input(plain, words, complaint):
     made = plain("")
@@ -563,3 +568,12 @@ def test_the_command_hooks_an_sdk_that_is_imported_after_it_starts(plain, provid
     done = subprocess.run(command, cwd=made.folder, env=env | provider.env, capture_output=True, text=True)
 
     assert (done.returncode, len(provider.asked)) == (3, 1), done.stderr
+
+
+def test_resume_says_how_a_program_is_carried_on(plain):
+    made = plain("ask('One.'), ask('Two.')")
+    assert "paused: 1 request, " in made.exec("--max-requests", 1).stderr
+
+    done = made.start("folkmoot", "resume", "job", "--store", made.store)
+
+    assert (done.status, "again, with --run-id job before the program" in done.stderr) == (2, True)

@@ -17,7 +17,7 @@ from folkmoot.cli import ENDED, FAILED, INTERRUPTED, PAUSED, exit_code
 from folkmoot.cli.options import limit_flag
 from folkmoot.compat import program
 from folkmoot.compat.scripts import Main, wait_for_threads
-from folkmoot.errors import BudgetExceeded, FolkmootError, InputNeeded, RunFailed
+from folkmoot.errors import BudgetExceeded, FolkmootError, InputNeeded, RunFailed, counted
 from folkmoot.messages import printable
 from folkmoot.otel import traced_from_environment
 from folkmoot.result import Question
@@ -155,4 +155,5 @@ def _print_traceback(error: BaseException) -> None:
 
 def _bill(usage: Usage) -> str:
     cost = "cost unknown" if usage.usd is None else f"${usage.usd:.6f}"
-    return f"{usage.requests:,} requests, {usage.tokens:,} tokens, {cost}{' (estimated)' if usage.estimated else ''}"
+    used = f"{counted(usage.requests, 'request')}, {counted(usage.tokens, 'token')}, {cost}"
+    return f"{used} (estimated)" if usage.estimated else used

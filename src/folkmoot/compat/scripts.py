@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import re
 import runpy
 import sys
 import threading
@@ -23,6 +24,8 @@ Main = Callable[[], None]
 
 def load_file(path: str, arguments: list[str]) -> Main:
     """What runs the script or notebook at `path`. A file that can't be run is refused now."""
+    if re.fullmatch(r"python[\d.]*(\.exe)?", Path(path).name):
+        raise ConfigError(f'Leave out "{path}", and name the program itself. It runs on the Python that has folkmoot.')
     try:
         source = Path(path).read_bytes()
     except OSError as error:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -125,6 +126,11 @@ def root_of(log: Log) -> RunStarted:
     if not (started and started.source and "team" in started.source):
         if started and started.of == "comparison":
             raise ConfigError(f'"{log.info.id}" is a comparison. Give its compare command again, with that --run-id.')
+        if started and started.of == "program":
+            raise ConfigError(
+                f'The run "{log.info.id}" is the program {started.name}, so only running that can carry it on. '
+                f"Give the command that started it again, with --run-id {shlex.quote(log.info.id)} before the program."
+            )
         raise ConfigError(
             f'The run "{log.info.id}" was started by a script, so only that script can carry it on. '
             "Run the script again with the same store and run_id."
