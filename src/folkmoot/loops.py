@@ -11,6 +11,8 @@ from concurrent.futures import CancelledError, Future
 from functools import partial
 from typing import Any, TypeVar
 
+from folkmoot.tracebacks import ShortTraceback
+
 T = TypeVar("T")
 
 CLEAN_UP_SECONDS = 5.0  # that the user's code has, once it is cancelled, before it is cancelled again
@@ -201,6 +203,11 @@ if hasattr(os, "register_at_fork"):
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     """Run `work` from sync code, even where a loop is already running, as in a notebook."""
+    with ShortTraceback():
+        return _run_on_an_idle_loop(work)
+
+
+def _run_on_an_idle_loop(work: Coroutine[Any, Any, T]) -> T:
     runner = _idle.take()
     loop = runner.get_loop()
 

@@ -25,6 +25,7 @@ from folkmoot.run.scope import Scope
 from folkmoot.run.screening import WITHHELD, is_same_call, is_screened, stored_fingerprint
 from folkmoot.run.state import Run
 from folkmoot.store import RunInfo, Store, Tags, memory_store, open_store
+from folkmoot.tracebacks import ShortTraceback
 from folkmoot.usage import Usage
 
 RUNS_KEPT_IN_MEMORY = 1000
@@ -32,6 +33,11 @@ RUNS_KEPT_IN_MEMORY = 1000
 
 async def run_alone(job: Job, options: Options) -> Result[Any]:
     """Start the run that `options` name, or carry it on."""
+    with ShortTraceback():
+        return await _run_alone(job, options)
+
+
+async def _run_alone(job: Job, options: Options) -> Result[Any]:
     limits_dollars = any(budget.usd is not None for budget in as_list(options.budget))
     for model in job.models:
         check_model(model, needs_price=limits_dollars)
