@@ -287,10 +287,12 @@ def test_resume_takes_a_mended_team_file_when_asked(cli, result_of, pair, script
     assert len(texts(result_of("resume", "r", "--team", pair("max_turns: 2")))) == 3
 
 
-def test_a_run_that_a_script_started_is_resumed_by_the_script(cli):
+def test_a_run_that_a_script_started_asks_for_its_team_or_the_script(cli):
     Agent("one", ScriptedModel(["Hi."])).run_sync("Hello.", store="s.db", run_id="r")
-    for command in (["resume", "r"], ["fork", "r", "--at", "0"]):
-        assert "Run the script again" in cli(*command, "--store", "s.db", code=2).stderr
+    folkmoot.step(lambda: 1).run_sync(store="s.db", run_id="of-a-step")
+    for command in (["resume"], ["fork", "--at", "0"]):
+        assert "--team file.py:name. Or run the script" in cli(*command, "r", "--store", "s.db", code=2).stderr
+        assert "Run the script again" in cli(*command, "of-a-step", "--store", "s.db", code=2).stderr
 
 
 @pytest.mark.parametrize(

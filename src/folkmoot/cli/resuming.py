@@ -17,6 +17,7 @@ from folkmoot.cli.budgets import edited
 from folkmoot.cli.driving import finish
 from folkmoot.cli.options import DEFAULT_STORE, RunFlags, json_option, model_option, run_flags, typed
 from folkmoot.errors import ConfigError, ReplayMismatch, quoted
+from folkmoot.events import RunStarted
 from folkmoot.journal.log import Log
 from folkmoot.messages import printable
 from folkmoot.run.answers import check_answers
@@ -48,12 +49,13 @@ def resume(
     what the run has already used.
     """
     log = on_store(flags.store, lambda opened: read_run(opened, run_id))
-    loaded = _team_for(log, team, model, flags.store, as_it_is_now=False)
+    started = _beginning(log, team)
+    loaded = _team_for(started, team, model, flags.store, as_it_is_now=False)
     if not team and "file" in loaded.source:
         _mention_edits(loaded)
     given = check_answers(log, _answers(log, answers))
-    options = flags.options(run_id, _edited_limits(log, loaded), answers=given, source=loaded.source)
-    finish(loaded.job_to_resume(root_of(log)), options, as_json=as_json)
+    options = flags.options(run_id, _edited_limits(started, loaded), answers=given, source=loaded.source)
+    finish(loaded.job_to_resume(started), options, as_json=as_json)
 
 
 @click.command()
@@ -83,10 +85,10 @@ def fork(
     if (at is None) == (before is None):
         raise ConfigError("Say where to fork, with one of --at TURN and --before STEP.")
     log = on_store(flags.store, lambda opened: read_run(opened, run_id))
-    started = root_of(log)
-    loaded = _team_for(log, team, model, flags.store, as_it_is_now=True)
+    started = _beginning(log, team)
+    loaded = _team_for(started, team, model, flags.store, as_it_is_now=True)
     job = loaded.job_to_resume(started)
-    changes = _edited_limits(log, loaded)
+    changes = _edited_limits(started, loaded)
     own = Budget(**(started.budget or {}) | own_limits(changes))
     options = flags.options(None, [own, *keyed(changes)], source=loaded.source)
     effects = repeated_effects(log, entries_to_copy(log, at, before))
@@ -107,9 +109,23 @@ async def _delete_if_unused(store: Store, run_id: str) -> bool:
     return found is not None and found.status == "ready" and await store.delete(found)
 
 
-def _team_for(log: Log, reference: str | None, model: str | None, store: str, *, as_it_is_now: bool) -> Team:
+def _beginning(log: Log, team: str | None) -> RunStarted:
+    """How the run began. A script's run stores its task but not where its team is, so it needs `team`."""
+    started = log.find(RunStarted, "")
+    lacks_only_its_team = started and not started.source and {"task", "state"} & set(started.input or ())
+    if not (started and lacks_only_its_team):
+        return root_of(log)
+    if team is None:
+        raise ConfigError(
+            f'The run "{log.info.id}" was started by a script. Say where "{started.name}" is defined, with '
+            "--team file.py:name. Or run the script again with the same store and run_id."
+        )
+    return started
+
+
+def _team_for(started: RunStarted, reference: str | None, model: str | None, store: str, *, as_it_is_now: bool) -> Team:
     """The team that `reference` names, or else the run's own: as it was stored, unless `as_it_is_now`."""
-    source = root_of(log).source or {}
+    source = started.source or {}
     if reference is None:
         source = _after_any_move(source, store)
         if as_it_is_now and Path(source["team"]).is_file():
@@ -150,9 +166,9 @@ def _mention_edits(team: Team) -> None:
             _note(f"{path} has changed. This run uses it as it was; to use it as it is, add --team and its path.")
 
 
-def _edited_limits(log: Log, team: Team) -> list[Budget]:
+def _edited_limits(started: RunStarted, team: Team) -> list[Budget]:
     """The file's limits that are new since the run. The others must not undo a flag that the run was given."""
-    before = (root_of(log).source or {}).get("file", {}).get("budget", {})
+    before = (started.source or {}).get("file", {}).get("budget", {})
     return edited(team.budgets, [Budget(**one) for one in (before if isinstance(before, list) else [before])])
 
 

@@ -76,7 +76,7 @@ class KeyedAccount(Account):
         resets_at = end_of_period(self.budget.per)
         message = f"The budget of {keyed_in_words(self.budget, name)} has run out. "
         if resets_at:
-            message += f"Resume with a larger one, or from {resets_at:%Y-%m-%d %H:%M} UTC, when it starts afresh."
+            message += f"It starts afresh at {resets_at:%Y-%m-%d %H:%M} UTC. To go on sooner, resume with a larger one."
         else:
             message += "Resume with a larger one to go on."
         return BudgetExceeded(message, name, self.step, key=self.key, resets_at=resets_at)

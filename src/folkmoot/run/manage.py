@@ -22,7 +22,7 @@ from folkmoot.run.conversations import prune_conversation, read_conversation, re
 from folkmoot.run.forks import entries_to_copy, repeated_effects
 from folkmoot.run.labels import handed_on
 from folkmoot.run.options import check_conversation_id, check_run_id, new_run_id
-from folkmoot.store import RunInfo, Store, StoreSpec, accounts, bills, open_store, owners
+from folkmoot.store import RunFilter, RunInfo, Store, StoreSpec, accounts, bills, open_store, owners
 from folkmoot.usage import Usage
 
 T = TypeVar("T")
@@ -32,6 +32,8 @@ async def find_run(store: Store, run_id: str) -> RunInfo:
     check_run_id(run_id)
     if info := await store.find(run_id):
         return lease.as_seen(info)
+    if await store.is_migrated() and (latest := await store.runs(RunFilter(conversation_id=run_id), limit=1)):
+        raise ConfigError(f'"{run_id}" is a conversation, not a run. Its latest run is "{latest[0].id}".')
     recent = [run.id for run in await store.runs()]
     advice = suggest(run_id, recent) if recent else "It has no runs yet."
     raise ConfigError(f'The store {store} has no run "{run_id}". {advice}')

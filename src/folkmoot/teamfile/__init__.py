@@ -27,9 +27,10 @@ from folkmoot.run.runnable import Runnable
 from folkmoot.run.steps import Step
 from folkmoot.teamfile import document, schema
 from folkmoot.teamfile.building import Builder
+from folkmoot.teamfile.candidates import advice_for
 from folkmoot.teamfile.moves import is_same_team
 from folkmoot.teamfile.parsing import read_file
-from folkmoot.teamfile.python import load_object, names_python
+from folkmoot.teamfile.python import load_object, names_python, refuse_module_name
 from folkmoot.teamfile.settings import Settings, refuse_secrets
 
 __all__ = ["Team", "file_of", "is_same_team", "load_object", "load_team", "root_of", "stored_team"]
@@ -93,6 +94,8 @@ class Team:
 
     def job_to_resume(self, started: RunStarted) -> Job:
         given = started.input or {}
+        if isinstance(self.runnable, Graph) and "state" in given and "argument" not in given:  # as a script gave it
+            return self.runnable.job(given["state"])
         if not isinstance(self.runnable, Conversational) or "task" not in given:
             return self.job(given.get("argument"))
         self.require_ready()
@@ -107,6 +110,7 @@ def load_team(reference: str, model: str | None = None, *, default_model: str | 
     """`model` replaces every model in a team file. `default_model` stands in for FOLKMOOT_MODEL."""
     if names_python(reference) or reference.endswith(".py"):
         return _from_python(reference, model)
+    refuse_module_name(reference)
     place = file_of(reference)
     default_model = default_model or os.environ.get("FOLKMOOT_MODEL", "").strip() or "local"
     path = Path(reference).expanduser().absolute()
@@ -149,9 +153,11 @@ def _from_python(reference: str, model: str | None) -> Team:
     if model:
         raise ConfigError(f"--model applies to team files. {reference} sets its own models, so change them there.")
     found = load_object(reference)
-    if not isinstance(found, Runnable | Step):
-        raise ConfigError(f"{reference} is a {type(found).__name__}, not an Agent, Chat, Graph or @step function.")
     file, _, name = reference.rpartition(":")
+    if not isinstance(found, Runnable | Step):
+        kind = type(found).__name__
+        advice = f"Start an app with: uvicorn {Path(file).stem}:{name}" if kind == "FastAPI" else advice_for(file)
+        raise ConfigError(f"{reference} is a {kind}, not an Agent, Chat, Graph or @step function. {advice}")
     return Team(found, {"team": f"{Path(file).expanduser().absolute()}:{name}"})
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shlex
 import sys
 import traceback
 from contextlib import suppress
@@ -15,6 +17,7 @@ from typing import Any
 
 from folkmoot.errors import ConfigError, suggest
 from folkmoot.journal.faults import describe
+from folkmoot.teamfile.candidates import advice_for
 from folkmoot.teamfile.parsing import error_at
 from folkmoot.teamfile.schema import PYTHON_NAME
 
@@ -23,9 +26,18 @@ def names_python(reference: str) -> bool:
     return re.match(PYTHON_NAME, reference) is not None
 
 
+def refuse_module_name(reference: str, folder: Path = Path()) -> None:
+    """Put right `shop.desk:team`, which is how uvicorn and others name an object."""
+    module, _, name = reference.rpartition(":")
+    file = f"{module.replace('.', '/')}.py"
+    if name.isidentifier() and os.path.isfile(folder / file) and not os.path.exists(folder / reference):
+        raise ConfigError(f'"{reference}" names a module. Name its file, as {shlex.quote(f"{file}:{name}")}.')
+
+
 def load_object(reference: str, folder: Path = Path()) -> Any:
     if not names_python(reference):
-        raise ConfigError(f'"{reference}" doesn\'t say which object to load. Write it as file.py:name.')
+        refuse_module_name(reference, folder)
+        raise ConfigError(f'"{reference}" doesn\'t say which object to load. {advice_for(reference, folder)}')
     file, _, name = reference.rpartition(":")
     module = _load_module((folder / Path(file).expanduser()).resolve(), file)
     with suppress(AttributeError):
