@@ -39,7 +39,7 @@ async def sign_in(request: Request, response: Response) -> None:
 
 
 @router.get("/me")
-async def me(session: CallerSession) -> dict[str, Any]:
+async def me(request: Request, session: CallerSession) -> dict[str, Any]:
     """Who is asking and what they may do, so that the viewer offers nothing else."""
     access, teams = session.access, session.teams
     served = [
@@ -52,7 +52,8 @@ async def me(session: CallerSession) -> dict[str, Any]:
         }
         for name, team in teams.by_name.items()
     ]
-    return {"caller": access.caller_id, "staff": access.is_staff, "approves": access.may_approve, "teams": served}
+    who = {"caller": access.caller_id, "staff": access.is_staff, "approves": access.may_approve}
+    return who | {"teams": served, "maxBodyBytes": request.app.state.max_body_bytes}
 
 
 @router.get("/run")

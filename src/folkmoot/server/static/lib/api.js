@@ -38,5 +38,6 @@ async function send(request) {
   const body = await response.json().catch(() => null);
   if (response.ok && body !== null) return body;
   if (response.status === 401) dispatchEvent(new Event("token-needed"));
+  if (response.status === 413) throw new ApiError("That is more than the server takes at once. Send less.", 413);
   throw new ApiError(body?.detail ?? `The server answered ${response.status}.`, response.ok ? 0 : response.status);
 }

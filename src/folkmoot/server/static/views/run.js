@@ -11,6 +11,7 @@ import { announceMove } from "../parts/moves.js";
 import { nextSteps } from "../parts/next.js";
 import { setUpHeader } from "../parts/run-header.js";
 import { setUpTabs } from "../parts/tabs.js";
+import { showSeen } from "./seen.js";
 
 const NEAR_END_PX = 80;
 
@@ -108,5 +109,6 @@ export function showRun(pane, id, signal) {
   view.onclick = ({ target }) => {
     const button = target.closest("button");
     if (button?.dataset.fork) attempt(button, () => fork(Number(button.dataset.fork)), "The run was not forked.");
+    if (button?.dataset.call) showSeen(id, Number(button.dataset.call));
   };
 }
