@@ -19,6 +19,7 @@ CLEAN_UP_SECONDS = 5.0  # that the user's code has, once it is cancelled, before
 _OWN_CANCEL = "Something that it was waiting for was cancelled."
 
 _shared: dict[asyncio.AbstractEventLoop, dict[Hashable, tuple[Any, AsyncGenerator[None, None]]]] = {}
+_containing_on = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("folkmoot_containing_on", default=None)
 
 
 async def per_loop(key: Hashable, make: Callable[[], T], close: Callable[[T], Awaitable[object]] | None = None) -> T:
@@ -96,16 +97,42 @@ def raise_if_own(cancel: asyncio.CancelledError) -> None:
         raise RuntimeError(_OWN_CANCEL) from cancel
 
 
-async def await_contained(work: Callable[[], Awaitable[T]], on_cancel: Callable[[], None] = lambda: None) -> T:
-    """`contained`, for async code. It gets a task of its own, so that it can't swallow a cancel either."""
+async def without_exit(work: Callable[[], Awaitable[T]]) -> T:
+    """Await the user's code. A `SystemExit` becomes `Exited`, also in a task that it starts, as `gather` does.
 
-    async def without_exit() -> T:
+    Out of such a task it would stop the event loop before anyone could catch it. Only a task factory can prevent that,
+    so the loop is given one, unless it has its own. Ours leaves all other tasks as they are.
+    """
+    loop = asyncio.get_running_loop()
+    if loop.get_task_factory() is None:
+        loop.set_task_factory(_new_task)
+    token = _containing_on.set(loop)
+    try:
+        return await work()
+    except SystemExit as leaving:
+        raise Exited.of(leaving) from leaving
+    finally:
+        _containing_on.reset(token)
+
+
+def _new_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+    if _containing_on.get() is not loop or not inspect.iscoroutine(work):
+        return asyncio.Task(work, loop=loop, **options)
+
+    async def contain() -> Any:
         try:
-            return await work()
+            return await work
         except SystemExit as leaving:
             raise Exited.of(leaving) from leaving
 
-    task = asyncio.create_task(without_exit())
+    task = asyncio.Task(contain(), loop=loop, **options)
+    task.add_done_callback(lambda _: work.close())  # or if it was cancelled before it began, it would warn
+    return task
+
+
+async def await_contained(work: Callable[[], Awaitable[T]], on_cancel: Callable[[], None] = lambda: None) -> T:
+    """`contained`, for async code. It gets a task of its own, so that it can't swallow a cancel either."""
+    task = asyncio.create_task(without_exit(work))
     try:
         await asyncio.wait([task])
     except asyncio.CancelledError:

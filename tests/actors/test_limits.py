@@ -80,6 +80,10 @@ async def leave(self, text):
     sys.exit(2)
 
 
+async def leave_in_a_task(self, text):
+    await asyncio.create_task(leave(self, text))
+
+
 async def await_a_cancelled_future(self, text):
     self.state.total = 99
     future = asyncio.get_running_loop().create_future()
@@ -87,7 +91,9 @@ async def await_a_cancelled_future(self, text):
     await future
 
 
-@pytest.mark.parametrize(("act", "problem"), [(leave, "exit"), (await_a_cancelled_future, "cancelled")])
+@pytest.mark.parametrize(
+    ("act", "problem"), [(leave, "exit"), (leave_in_a_task, "exit"), (await_a_cancelled_future, "cancelled")]
+)
 async def test_a_handler_that_exits_or_meets_a_cancel_of_its_own_fails_only_its_message(start, act, problem):
     runtime = await start(counter=acting(act))
 

@@ -10,13 +10,14 @@ import threading
 import warnings
 from contextlib import suppress
 from itertools import count
+from typing import Annotated
 
 import anyio
 import pytest
 from pydantic import BaseModel, field_validator
 
 import folkmoot
-from folkmoot import Agent, Budget, BudgetExceeded, Chat, Hooks, Model, RunFailed, loops, step, stop, tool
+from folkmoot import END, Agent, Budget, BudgetExceeded, Chat, Graph, Hooks, Model, RunFailed, loops, step, stop, tool
 from folkmoot.testing import ScriptedModel, call
 from tests.support.postgres import postgres, postgres_url  # noqa: F401
 
@@ -27,6 +28,10 @@ def parse(*ignored) -> str:
 
 async def parse_later(*ignored) -> str:
     parse()
+
+
+async def parse_in_a_task(*ignored) -> str:
+    await asyncio.gather(parse_later(), asyncio.sleep(0))
 
 
 def meet_a_cancel(*ignored) -> str:
@@ -41,7 +46,10 @@ async def meet_a_cancel_later(*ignored) -> str:
     await future
 
 
-FAULTS = {parse: "sys.exit(2)", parse_later: "sys.exit(2)", meet_a_cancel: "cancel", meet_a_cancel_later: "cancel"}
+FAULTS = {
+    **dict.fromkeys([parse, parse_later, parse_in_a_task], "sys.exit(2)"),
+    **dict.fromkeys([meet_a_cancel, meet_a_cancel_later], "cancel"),
+}
 
 
 def as_tool(fault):
@@ -54,8 +62,8 @@ def as_tool(fault):
     return tool(later if asyncio.iscoroutinefunction(fault) else now, name="faulty")
 
 
-def talker(*replies, **settings):
-    return Agent("talker", ScriptedModel(list(replies or ["Hello."] * 3)), **settings)
+def talker(*replies, name="talker", **settings):
+    return Agent(name, ScriptedModel(list(replies or ["Hello."] * 3)), **settings)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -76,6 +84,10 @@ def gated_tool(fault):
     return tool(lambda: "Paid.", name="pay", needs_approval=fault)
 
 
+class Draft(BaseModel):
+    text: str = ""
+
+
 PLACES = {
     "member": lambda fault: Chat([fault], max_turns=1),
     "speaker": lambda fault: Chat([talker(), Agent("other", ScriptedModel([]))], speaker=fault, max_turns=2),
@@ -83,6 +95,8 @@ PLACES = {
     "instructions": lambda fault: talker(instructions=fault),
     "hook": lambda fault: talker(hooks=[guard(fault)]),
     "approval": lambda fault: talker([call("pay"), call("pay")], tools=[gated_tool(fault)]),
+    "node": lambda fault: Graph(Draft, {"write": fault}, {"write": END}),
+    "edge": lambda fault: Graph(Draft, {"write": lambda draft: {}}, {"write": {END: fault, "write": True}}),
 }
 
 
@@ -90,7 +104,7 @@ PLACES = {
 @pytest.mark.parametrize("fault", FAULTS)
 async def test_anywhere_else_it_fails_the_run_and_nothing_more(place, fault):
     with pytest.raises(RunFailed) as failure:
-        await PLACES[place](fault).run("Go.")
+        await PLACES[place](fault).run({} if place in ("node", "edge") else "Go.")
 
     assert FAULTS[fault] in f"{failure.value} {failure.value.__cause__}"
     assert failure.value.result.stop.reason == "failed"
@@ -103,6 +117,47 @@ async def test_an_exit_in_a_validator_fails_the_run():
 
     with pytest.raises(RunFailed, match=r"sys\.exit\(2\)"):
         await talker({"town": "Bergen"}, output=Plan).run("Go.")
+
+
+@pytest.mark.parametrize("fault", [parse, meet_a_cancel])
+async def test_a_consensus_key_fails_the_run_and_nothing_more(fault):
+    with pytest.raises(RunFailed, match=f"(?i){re.escape(FAULTS[fault])}"):
+        await Chat([talker(), talker(name="other")], until=stop.consensus(fault), max_turns=2).run("Go.")
+
+
+@pytest.mark.parametrize("fault", [parse, meet_a_cancel])
+async def test_a_graphs_reducer_fails_only_its_own_item_of_a_batch(fault, tmp_path):
+    class Notes(BaseModel):
+        text: Annotated[str, lambda old, new: fault() if new == "bad!" else new] = ""
+
+    graph = Graph(Notes, {"write": lambda notes: {"text": f"{notes.text}!"}}, {"write": END})
+    tasks = {text: Notes(text=text) for text in ("bad", "good")}
+
+    ends = {key: one.stop.reason async for key, one in graph.map(tasks, batch_id="notes", store=tmp_path / "runs.db")}
+
+    assert ends == {"bad": "failed", "good": "done"}
+
+
+async def test_only_the_tasks_that_the_users_code_starts_are_wrapped_and_a_loops_own_factory_stays():
+    async def abandon() -> str:
+        asyncio.create_task(asyncio.sleep(0)).cancel()  # which must leave no warning that it was never awaited
+        return "Done."
+
+    def own_factory(loop, work, **options):
+        return asyncio.Task(work, loop=loop, **options)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        await talker(call("abandon"), "Good.", tools=[abandon]).run("Go.")
+        gc.collect()
+    task = asyncio.create_task(work := asyncio.sleep(0))
+    assert task.get_coro() is work
+    await task
+    assert not [one for one in caught if "never awaited" in str(one.message)]
+
+    asyncio.get_running_loop().set_task_factory(own_factory)
+    await talker(call("abandon"), "Good.", tools=[abandon]).run("Go.")
+    assert asyncio.get_running_loop().get_task_factory() is own_factory
 
 
 async def test_an_exit_while_calls_run_side_by_side_stops_no_event_loop():

@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from folkmoot import loops
 from folkmoot.actors.addresses import ActorId
 from folkmoot.actors.agents import AgentActor
 from folkmoot.actors.batching import Batcher
@@ -313,9 +314,9 @@ async def _contained(work: Awaitable[T]) -> T:
     Nothing that it raises may stop the process, or pass for a cancel of ours.
     """
     try:
-        return await work
-    except SystemExit as exit:
-        raise RunFailed(f"The actor called sys.exit({exit.code!r}).") from exit
+        return await loops.without_exit(lambda: work)
+    except loops.Exited as exited:
+        raise RunFailed(f"The actor failed. {exited}") from exited
     except asyncio.CancelledError as error:
         task = asyncio.current_task()
         if task and task.cancelling():
