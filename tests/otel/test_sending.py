@@ -12,6 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from folkmoot import ConfigError
 from folkmoot.otel import traced_from_environment
+from tests.manual.pages import ROOT, blocks
 from tests.server.serving import command
 from tests.support.programs import running, wait_until
 from tests.support.temporal import temporal  # noqa: F401
@@ -132,6 +133,20 @@ def test_the_command_sends_one_trace_where_the_standard_variables_say(received, 
     assert_one_trace_adds_up(received, result["usage"])
     assert {(span["service.name"], span["key"]) for span in received} == {("shop", "k")}
     assert not any("gen_ai.input.messages" in span for span in received)
+
+
+def test_the_manual_s_lines_for_logfire_and_for_a_collector_send_spans(received, scripted_server, tmp_path):
+    scripted_server()
+    logfire, collector = (block.code for block in blocks(ROOT / "docs/tracing.md") if block.run_by)
+    (tmp_path / "team.yaml").write_text(f"{TEAM}task: Go.")
+    (tmp_path / "traced.py").write_text(f'{logfire}folkmoot.Agent("cy", "openai:gpt-6-luna").run_sync("Go.")')
+    script = collector.replace("http://localhost:4318", os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"]) + "python traced.py"
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    settings = {"PATH": path, "LOGFIRE_SEND_TO_LOGFIRE": "false"}  # so Logfire sends to our collector alone
+
+    subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=os.environ | settings, check=True)
+
+    assert {"ann", "cy"} <= {span.get("gen_ai.agent.name") for span in received}
 
 
 def test_the_server_sends_its_runs_and_not_its_requests_before_it_exits(received, team, monkeypatch):
