@@ -10,6 +10,7 @@ from typing import Any
 from folkmoot.events import Asked, CallEnded, CallStarted, RunStarted, Said, Setup, ToolEnded, ToolStarted, parent_of
 from folkmoot.journal.log import Log
 from folkmoot.messages import clip, encodable
+from folkmoot.models.wire import wire_name
 from folkmoot.result import Question
 from folkmoot.views.arguments import in_full, parsed, preview, spelled
 from folkmoot.views.fields import Field, fields_for
@@ -69,8 +70,9 @@ def _described(log: Log, asked: Asked) -> OpenQuestion:
 
 def _tool(log: Log, agent: str, name: str) -> tuple[str, dict[str, Any]]:
     """Its description and schema, as the agent's model was last told them."""
+    told_name = wire_name(name)
     setups = (event for event in reversed(log.events) if isinstance(event, Setup) and event.agent == agent)
-    return next((tool[1:] for setup in setups for tool in setup.tools if tool[0] == name), ("", {}))
+    return next((tool[1:] for setup in setups for tool in setup.tools if tool[0] == told_name), ("", {}))
 
 
 def _lead_up(log: Log, asked: Asked) -> Html:
