@@ -17,6 +17,7 @@ from folkmoot.journal.log import Log
 from folkmoot.messages import Image, encodable, printable
 from folkmoot.usage import Usage
 from folkmoot.views import formatting
+from folkmoot.views.arguments import parsed, spelled
 from folkmoot.views.discussions import Discussion, discussions
 from folkmoot.views.markup import MAX_MARKDOWN_CHARACTERS, SAFE_LINK, has_markup
 from folkmoot.views.outline import Nested, Note, Outline, Part, Remark, ToolUse, Turn
@@ -47,8 +48,10 @@ def _paragraphs(parts: Iterable[Part]) -> Iterator[str]:
                     yield show(message.text) if message.data is None else _code(formatting.pretty(message.data), "json")
                     yield from _pictures(message.images)
                     yield from _documents(message.documents)
+                for request in part.requests:
+                    yield from _tool_call(request.name, request.arguments)
             case ToolUse(started=started, ended=ended):
-                yield from (f"**Tool:** {_inline(started.name)}", _code(started.arguments, "json"))
+                yield from _tool_call(started.name, started.arguments)
                 yield from _nested(part.inner)
                 if ended:
                     yield from (f"**{part.mishap.capitalize() or 'Result'}:**", _code(ended.text))
@@ -63,6 +66,10 @@ def _paragraphs(parts: Iterable[Part]) -> Iterator[str]:
                 yield _prose(part.text)
             case Note():
                 yield f"**{_inline(part.title)}:** {_inline(part.text)}"
+
+
+def _tool_call(name: str, arguments: str) -> list[str]:
+    return [f"**Tool:** {_inline(name)}", _code(spelled(formatting.pretty(parsed(arguments))), "json")]
 
 
 def _outcome(outline: Outline) -> Iterator[str]:

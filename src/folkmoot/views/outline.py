@@ -6,8 +6,9 @@ don't fold them away, so a long chat is many blocks wherever it runs, and can be
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -40,6 +41,9 @@ from folkmoot.views.arguments import preview
 
 Style = Literal["markdown", "plain", "output"]
 
+# How a tool call ends a message in the run of another framework's program, which makes the call out of our sight.
+_TOOL_REQUEST = re.compile(r"^Asks for ([\w.-]+)\(", re.MULTILINE)
+
 
 @dataclass(slots=True)
 class Note:
@@ -64,12 +68,19 @@ class Wait:
     attempt: int
 
 
+class ToolRequest(NamedTuple):
+    """A call that a model asked of another framework's program."""
+
+    name: str
+    arguments: str
+
+
 @dataclass(slots=True)
 class Turn:
     """`message` is None until it has been said. `fork_at` is set where the run can be forked.
 
     Its `style` is "markdown" if a model wrote it, "output" if a program printed it, and otherwise "plain". `call` is
-    the `seq` of its last model call.
+    the `seq` of its last model call. Its `requests` come after the message.
     """
 
     speaker: str
@@ -82,6 +93,7 @@ class Turn:
     step: str = ""
     vote: str | None = None
     call: int | None = None
+    requests: list[ToolRequest] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -128,6 +140,7 @@ class Outline:
         self.started = log.find(RunStarted, "")
         self.ended = log.ended
         self.status = log.info.status
+        self._is_a_program = self.started is not None and self.started.of == "program"
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -174,7 +187,7 @@ class Outline:
         events = self.log.under(step)
         if speaker in self._agents or any(isinstance(event, CallStarted) for event in events):
             return "markdown"
-        is_a_programs_tool = speaker == "tool" and self.started is not None and self.started.of == "program"
+        is_a_programs_tool = speaker == "tool" and self._is_a_program
         return "output" if is_a_programs_tool or any(isinstance(event, ToolEnded) for event in events) else "plain"
 
     def parts(self, block: Block) -> list[Part]:
@@ -233,17 +246,22 @@ class Outline:
 
     def _turn(self, step: str, speaker: str, said: Said | None, why: str, inner: list[Part]) -> Turn:
         calls = (event for event in reversed(self.log.under(step)) if isinstance(event, CallStarted))
+        message, style = said.message if said else None, self.style(speaker, step)
+        requests: list[ToolRequest] = []
+        if message and self._is_a_program and style == "markdown":
+            message, requests = _split_requests(message)
         return Turn(
             speaker,
-            said.message if said else None,
+            message,
             why,
             inner,
             usage=self.log.usage(step, in_flight=False),
             fork_at=self._fork_points.get(step),
-            style=self.style(speaker, step),
+            style=style,
             step=step,
             vote=said.vote if said else None,
             call=next((call.seq for call in calls if step in (call.step, parent_of(call.step))), None),
+            requests=requests,
         )
 
     def _asides(self, events: Sequence[Event]) -> Iterator[Part]:
@@ -280,6 +298,16 @@ class Outline:
 def was_cut_off(ended: CallEnded) -> bool:
     """Whether the call was stopped from our side, and so is no failure of the model's."""
     return ended.error.startswith(("CancelledError", "KeyboardInterrupt"))
+
+
+def _split_requests(message: Message) -> tuple[Message, list[ToolRequest]]:
+    """The message without the tool calls at its end, and those calls, whose arguments are no Markdown."""
+    text, *pieces = _TOOL_REQUEST.split(message.text)
+    names, rests = pieces[::2], [rest.rstrip() for rest in pieces[1::2]]
+    if not names or not all(rest.endswith(")") for rest in rests):
+        return message, []
+    requests = [ToolRequest(name, rest.removesuffix(")")) for name, rest in zip(names, rests, strict=True)]
+    return replace(message, text=text.rstrip()), requests
 
 
 def _answer_note(question: Question, answer: str) -> Note:

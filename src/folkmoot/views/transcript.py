@@ -16,7 +16,7 @@ from folkmoot.views.markup import (
     tag,
     ticking,
 )
-from folkmoot.views.outline import Block, Nested, Note, Outline, Part, Remark, ToolUse, Turn, Wait
+from folkmoot.views.outline import Block, Nested, Note, Outline, Part, Remark, ToolRequest, ToolUse, Turn, Wait
 
 
 class Transcript:
@@ -56,11 +56,11 @@ class Transcript:
             call_button(turn.call, f"What the model saw for {turn.speaker}") if self._calls and turn.call else None,
             self._fork_button(turn),
         )
-        body = _message(turn)
+        requests = [_request(one, f"{turn.step}.request{number}") for number, one in enumerate(turn.requests)]
         return tag(
             f"article.turn.{colour(self._outline.speakers.get(turn.speaker))}",
             tag("span.avatar", turn.speaker[:1].upper(), aria_hidden="true"),
-            tag("div.body", header, map(self._part, turn.inner), body),
+            tag("div.body", header, map(self._part, turn.inner), _message(turn), requests),
         )
 
     def _fork_button(self, turn: Turn) -> Html | None:
@@ -118,5 +118,11 @@ def _message(turn: Turn) -> Html:
     else:
         text = tag("pre.text", message.text) if turn.style == "output" and message.text else as_written(message.text)
     shown = join(text, pictures(message.images), documents(message.documents))
-    vote_says_it_all = not shown and turn.vote in ("agree", "object")
-    return Html() if vote_says_it_all else join(tag("div.message", shown), source)
+    acts_without_words = not shown and (turn.vote in ("agree", "object") or turn.requests)
+    return Html() if acts_without_words else join(tag("div.message", shown), source)
+
+
+def _request(request: ToolRequest, step: str) -> Html:
+    arguments = parsed(request.arguments)
+    summary = tag("summary", tag("span.kind", "tool"), tag("b", request.name), tag("code.preview", preview(arguments)))
+    return tag("details.fold", summary, tag("div.inside", tag("h4", "Arguments"), in_full(arguments)), data_step=step)
