@@ -32,10 +32,17 @@ router = APIRouter()
 @router.post("/session", status_code=204)
 async def sign_in(request: Request, response: Response) -> None:
     """Turn the token, which the guard has checked, into a cookie, since `EventSource` can't send a header."""
+    response.set_cookie(cookie_name(request), bearer(request), **_cookie_settings(request))
+
+
+@router.delete("/session", status_code=204)
+async def sign_out(request: Request, response: Response) -> None:
+    response.delete_cookie(cookie_name(request), **_cookie_settings(request))
+
+
+def _cookie_settings(request: Request) -> dict[str, Any]:
     path, secure = request.scope.get("root_path", "") + "/", request.url.scheme == "https"
-    response.set_cookie(
-        cookie_name(request), bearer(request), path=path, secure=secure, httponly=True, samesite="strict"
-    )
+    return {"path": path, "secure": secure, "httponly": True, "samesite": "strict"}
 
 
 @router.get("/me")
@@ -52,8 +59,14 @@ async def me(request: Request, session: CallerSession) -> dict[str, Any]:
         }
         for name, team in teams.by_name.items()
     ]
-    who = {"caller": access.caller_id, "staff": access.is_staff, "approves": access.may_approve}
-    return who | {"teams": served, "maxBodyBytes": request.app.state.max_body_bytes}
+    return {
+        "caller": access.caller_id,
+        "staff": access.is_staff,
+        "approves": access.may_approve,
+        "signedIn": cookie_name(request) in request.cookies,
+        "teams": served,
+        "maxBodyBytes": request.app.state.max_body_bytes,
+    }
 
 
 @router.get("/run")

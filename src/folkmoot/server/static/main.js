@@ -1,12 +1,12 @@
 // Starts the viewer, and shows the section that the address names.
 
-import { $, $$, element, placeholder, setTitle } from "./lib/dom.js";
+import { $, $$, element, placeholder, setTitle, setTitleCount } from "./lib/dom.js";
 import { loadMe, me } from "./lib/me.js";
 import { currentRoute, link } from "./lib/router.js";
 import "./lib/menus.js";
 import "./lib/theme.js";
 import { ALIASES, SECTIONS } from "./sections.js";
-import { showSignIn } from "./views/sign-in.js";
+import { offerSignOut, showSignIn } from "./views/sign-in.js";
 
 const main = $("main");
 const signingOut = new AbortController();
@@ -38,7 +38,8 @@ function openSection(name) {
 function askForToken() {
   removeEventListener("hashchange", showRoute);
   for (const leaving of [leavingRoute, leavingSection, signingOut]) leaving.abort();
-  $("#sections").replaceChildren();
+  for (const part of $$("#sections, #caller")) part.replaceChildren();
+  setTitleCount("");
   showSignIn(main);
 }
 
@@ -48,6 +49,7 @@ function start() {
   );
   $("#sections").append(...tabs);
   $("#caller").textContent = me.caller;
+  if (me.signedIn) offerSignOut($("#sign-out"), signingOut.signal);
   addEventListener("hashchange", showRoute);
   showRoute();
 }

@@ -20,6 +20,11 @@ export function remember(name, value) {
 
 export const forget = (name) => sessionStorage.removeItem(keyFor(name));
 
+export function forgetAll() {
+  const start = keyFor("").slice(0, -'"]'.length);
+  for (const key of Object.keys(sessionStorage)) if (key.startsWith(start)) sessionStorage.removeItem(key);
+}
+
 // Fills the form's named fields from the draft `name`, and keeps it up to date. Call `forget(name)` once it is sent.
 export function keepDraft(form, name) {
   const draft = recall(name) ?? {};

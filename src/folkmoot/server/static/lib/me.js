@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 
 // Each team has a `name`, `description`, `task`, `budget`, and whether it `converses`.
-export const me = { caller: null, staff: false, approves: false, teams: [], maxBodyBytes: 0 };
+export const me = { caller: null, staff: false, approves: false, signedIn: false, teams: [], maxBodyBytes: 0 };
 
 export async function loadMe() {
   Object.assign(me, await get("api/viewer/me"));

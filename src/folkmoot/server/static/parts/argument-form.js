@@ -26,7 +26,7 @@ export function argumentForm(fields) {
 }
 
 function inputFor({ kind, value, default: fallback, options, least, most }) {
-  const placeholder = value === null ? `Left out${fallback && `, so ${fallback}`}` : "";
+  const placeholder = value === null ? `Left out${fallback && fallback !== "null" ? `, so ${fallback}` : ""}` : "";
   if (kind === "choice") {
     const select = element(
       "select",
@@ -48,7 +48,7 @@ function inputFor({ kind, value, default: fallback, options, least, most }) {
 
 function labelled({ name, kind, help }, input) {
   const hint = [help, kind === "json" && "As JSON."].filter(Boolean).join(" ");
-  return element("label", {}, element("bdi", {}, name), hint && element("span.quiet", {}, hint), input);
+  return element("label", {}, element("bdi", {}, name), " ", hint && element("span.quiet", {}, hint), input);
 }
 
 function asJson({ name, kind }, input) {

@@ -95,7 +95,8 @@ function approval({ about, agent, purpose, prompt, arguments: given, fields }) {
     return reason.value.trim() ? `No: ${reason.value}` : "no";
   }
 
-  const wish = [element("bdi", {}, agent), " wants to call it. ", element("bdi", {}, purpose)];
+  const described = purpose && [" Its description: ", element("q", { dir: "auto" }, purpose)];
+  const wish = [element("bdi", {}, agent), " wants to call this tool.", described];
   return {
     title: `Approve ${about}?`,
     shown: [agent && element("p.purpose", {}, wish), call],
