@@ -3,6 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from folkmoot.server import create_app
+from tests.server.reading import log_of, read  # noqa: F401
 from tests.server.serving import hosted
 from tests.server.shop import Shop
 from tests.support.postgres import postgres, postgres_url  # noqa: F401

@@ -84,5 +84,5 @@ def check_looks(page, name):
         for colours in (other, scheme):
             page.emulate_media(color_scheme=colours)
             screenshot(page, f"{name}-{size}-{colours}")
-        assert page.evaluate(_SPILLING) == [], f"{name}, {size}"
-        assert serious_faults(page) == [], f"{name}, {size}"
+        faults = [f"{one} spills sideways" for one in page.evaluate(_SPILLING)] + serious_faults(page)
+        assert not faults, f"{name}, {size}: {faults}"

@@ -310,7 +310,7 @@ def test_a_mounted_viewer_asks_for_its_token_and_then_follows_runs(page, store):
 
         token.fill("not-the-right-token")
         press(page, "Sign in")
-        expect(page.get_by_role("alert")).to_have_text("That is not this server's token.")
+        expect(page.get_by_role("alert")).to_have_text("This server doesn't know that token.")
         token.fill(TOKEN)
         press(page, "Sign in")
         expect(status(page)).to_have_text("running")
