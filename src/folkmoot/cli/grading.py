@@ -9,6 +9,9 @@ from folkmoot.errors import ModelError
 from folkmoot.values import as_text, plain
 
 _UNUSABLE_REPLY = ("bad-output", "cut-off", "empty", "overflow", "refused")
+# In groups of three, parted by commas or by the no-break spaces that spreadsheets use.
+_GROUPED_NUMBER = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:[,\xa0\u202f]\d{3})+(?!,?\d)")
+_ZERO_FRACTION = re.compile(r"(?<![\w.])(\d+)\.0{1,2}(?!\.?\d)")  # three zeros may be a thousand, as in 4.000
 
 
 def is_unusable_reply(error: BaseException) -> bool:
@@ -36,6 +39,8 @@ def _is_part_of_a_number(text: str, start: int, end: int) -> bool:
 
 
 def normal(text: str) -> str:
-    """Equal for answers that differ only in letter case, width, spacing or a full stop."""
+    """Equal for answers that differ only in letter case, width, spacing or a full stop, or as 2,400 and 2400.0 do."""
+    text = _GROUPED_NUMBER.sub(lambda number: re.sub(r"\D", "", number[0]), text)
+    text = _ZERO_FRACTION.sub(r"\1", text)
     folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     return folded.rstrip(".。") or folded
