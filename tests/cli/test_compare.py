@@ -204,6 +204,7 @@ def test_a_task_list_gives_the_same_tasks_however_it_was_saved(name, encoding, w
         ("a.csv", "task,expected\nAdd 1, 2,3", "line 2: This row has more cells"),
         ("a.csv", 'task,expected\n"a,b\nc,d', "quotes"),
         ("a.csv", "```\ntask\na\n```", "Markdown fence"),
+        ("a.json", '["a", {"task": ""}]', "a.json, entry 2: "),
         ("a.jsonl", '["a", "b"]', "End the file's name in .json"),
         ("a.xlsx", "", ".csv"),
     ],

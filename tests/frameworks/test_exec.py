@@ -507,12 +507,14 @@ def test_a_notebook_runs_its_cells_on_one_loop_up_to_the_first_that_fails(plain,
         (["nope.py"], "Can't read"),
         (["-m", "nope"], 'no module "nope"'),
         (["bad.ipynb"], "not a notebook"),
+        (["odd.ipynb"], "not a notebook"),
         (["python3", "program.py"], 'Leave out "python3"'),
     ],
 )
 def test_a_program_that_cannot_be_run_is_bad_input(plain, words, complaint):
     made = plain("")
     (made.folder / "bad.ipynb").write_text("print(1)")
+    (made.folder / "odd.ipynb").write_text('{"cells": [{"cell_type": "Code", "source": "print(1)"}]}')
 
     done = made.exec(program=words)
 

@@ -21,6 +21,8 @@ from folkmoot.errors import ConfigError
 
 Main = Callable[[], None]
 
+_IS_CODE = {"code": True, "markdown": False, "raw": False}  # by the type of a notebook's cell
+
 
 def load_file(path: str, arguments: list[str]) -> Main:
     """What runs the script or notebook at `path`. A file that can't be run is refused now."""
@@ -73,7 +75,8 @@ def _run_script(source: bytes, path: str) -> None:
 
 def _cells_of(path: str, source: bytes) -> list[str]:
     try:
-        return ["".join(cell["source"]) for cell in json.loads(source)["cells"] if cell["cell_type"] == "code"]
+        cells = json.loads(source)["cells"]
+        return ["".join(cell["source"]) for cell in cells if _IS_CODE[cell["cell_type"]]]
     except (ValueError, LookupError, TypeError):
         raise ConfigError(f"{path} is not a notebook in format 4. Open it in Jupyter, and save it again.") from None
 

@@ -53,14 +53,20 @@ def read_keyed_tasks(path: str, *, by_place: bool = False) -> dict[str, Task]:
     return tasks
 
 
+def _fields(place: Place) -> dict[str, Any]:
+    """An entry's fields, by their one spelling. An entry that is no mapping is its task."""
+    given = place.value if isinstance(place.value, dict) else {"task": place.value}
+    return {spelling(name): value for name, value in given.items()}
+
+
 def _given_key(place: Place) -> str:
-    fields = {spelling(name): value for name, value in place.value.items()} if isinstance(place.value, dict) else {}
+    fields = _fields(place)
     return value_as_text(fields.get("key", fields.get("id"))).strip()
 
 
 def _given_documents(place: Place) -> list[str]:
     """The paths under "document" or "documents", each of which may hold one or a list."""
-    fields = {spelling(name): value for name, value in place.value.items()} if isinstance(place.value, dict) else {}
+    fields = _fields(place)
     given = [fields.get("document"), fields.get("documents")]
     names = [name for value in given for name in (value if isinstance(value, list) else [value])]
     return [text for text in (value_as_text(name).strip() for name in names) if text]
@@ -79,8 +85,7 @@ def _entries(path: str, most: int = MAX_BYTES) -> list[Place]:
 
 
 def _task(place: Place) -> Task:
-    given = place.value if isinstance(place.value, dict) else {"task": place.value}
-    fields = {spelling(key): value for key, value in given.items()}
+    fields = _fields(place)
     if "expected" not in fields:  # other columns are the user's own, but a near miss would silently lose the accuracy
         for key in fields:
             if key == "answer" or suggest(key, ["expected"]).endswith("?"):
@@ -121,7 +126,9 @@ def _parsed(text: str, path: str, line: int) -> Any:
 
 
 def _json(data: bytes, path: str) -> list[Place]:
-    return Place(_parsed(as_text(data, path), path, 1), path).each()
+    """A parsed entry has no line, so its errors give its number."""
+    entries = Place(_parsed(as_text(data, path), path, 1), path).each()
+    return [Place(entry.value, f"{path}, entry {number}") for number, entry in enumerate(entries, 1)]
 
 
 def _json_lines(data: bytes, path: str) -> Iterator[Place]:
