@@ -289,10 +289,10 @@ async def test_a_handlers_spans_join_the_senders_trace(start, monkeypatch):
     from opentelemetry import trace
     from opentelemetry.sdk.trace import TracerProvider
 
-    from folkmoot.otel.hooks import Tracing
+    from folkmoot.otel.probes import Tracing
 
     provider, seen = TracerProvider(), []
-    monkeypatch.setattr("folkmoot.journal.tracing.hooks", Tracing(provider, False))
+    monkeypatch.setattr("folkmoot.journal.tracing.probes", Tracing(provider, False))
 
     async def note(self, text):
         seen.append(trace.get_current_span().get_span_context().trace_id)

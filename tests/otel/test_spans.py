@@ -22,7 +22,7 @@ PRICE = (1, 2)
 
 @pytest.fixture
 def provider(monkeypatch):
-    monkeypatch.setattr(tracing, "hooks", tracing.hooks)
+    monkeypatch.setattr(tracing, "probes", tracing.probes)
     monkeypatch.setattr(writer, "observers", [])
     made = TracerProvider()
     instrument(tracer_provider=made)
@@ -222,7 +222,7 @@ async def test_a_cancelled_run_leaves_no_span_open(spans):
     await asyncio.wait([task])
 
     assert [span.name for span in spans()] == ["chat scripted", "turn a", "invoke_workflow chat"]
-    assert not tracing.hooks._runs
+    assert not tracing.probes._runs
 
 
 def test_opentelemetry_is_not_even_imported_while_tracing_is_off():

@@ -247,7 +247,7 @@ class Deliveries:
 
     async def _deliver(self, envelope: Envelope) -> None:
         async with self._dispatcher.instances.hold(envelope.to) as instance:
-            with tracing.hooks.incoming(envelope.trace or {}):
+            with tracing.probes.incoming(envelope.trace or {}):
                 await self._dispatcher.handle(instance, envelope)
         self._receipts.written(envelope.id)
 

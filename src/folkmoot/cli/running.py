@@ -16,7 +16,7 @@ from folkmoot.documents import Document
 from folkmoot.errors import ConfigError
 from folkmoot.messages import Image
 from folkmoot.teamfile import load_team
-from folkmoot.teamfile.parsing import as_text, read_file, read_stream
+from folkmoot.teamfile.parsing import decode, read_file, read_stream
 
 
 @click.command()
@@ -66,5 +66,5 @@ def _task(task: str | None, task_file: str | None) -> str | None:
     if task is not None and task_file is not None:
         raise ConfigError("Give the task once: as TASK or with --task-file.")
     if "-" in (task, task_file):
-        return as_text(read_stream(sys.stdin.buffer, "standard input"), "standard input").strip()
-    return task and typed(task) if task_file is None else as_text(read_file(task_file), task_file).strip()
+        return decode(read_stream(sys.stdin.buffer, "standard input"), "standard input").strip()
+    return task and typed(task) if task_file is None else decode(read_file(task_file), task_file).strip()

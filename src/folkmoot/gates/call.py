@@ -206,7 +206,7 @@ class Call(ABC):
                 if not error.billed:
                     ended = CallEnded(self.step, Tokens(), 0.0)
                 raise
-            tracing.hooks.replied(journal, self.step, reply)
+            tracing.probes.replied(journal, self.step, reply)
             if reply.tokens:
                 ended = CallEnded(self.step, reply.tokens, model.cost_of(reply))
             ended.text, ended.native = encodable(reply.text), reply.native
@@ -271,7 +271,7 @@ class Call(ABC):
                 request = self.request(model, plan.cap)
                 if draft:
                     request = replace(request, on_reasoning=draft.add_reasoning)
-                with tracing.hooks.within(journal, self.step, request), gated():
+                with tracing.probes.within(journal, self.step, request), gated():
                     return await self.send(model, request, on_text)
         except TimeoutError:
             message = f"Nothing came for {model.timeout:g} seconds. Resume to try again, or raise the model's timeout."

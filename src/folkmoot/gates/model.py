@@ -76,7 +76,9 @@ async def call_model(
         if prompt.has_documents:
             require(agent, model, "documents")
         setup = store_setup(scope, agent, model, prompt)
-        call = _PromptCall(scope, step, agent, fingerprint, setup, prompt, accept, holds_text=review is not None)
+        call = _PromptCall(
+            scope, step, agent, fingerprint, setup, prompt=prompt, accept=accept, holds_text=review is not None
+        )
         await call.make(model)
         if review and call.held:
             await review.record(scope, step, agent, call.held)

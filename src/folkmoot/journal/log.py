@@ -271,7 +271,16 @@ class Log:
 def spend(tokens: Tokens, usd: float | None, estimated: bool = False) -> Usage:
     """The usage of one request."""
     total = tokens.input + tokens.output
-    return Usage(1, total, usd, tokens.input, tokens.output, tokens.cached, tokens.reasoning, estimated=estimated)
+    return Usage(
+        requests=1,
+        tokens=total,
+        usd=usd,
+        input_tokens=tokens.input,
+        output_tokens=tokens.output,
+        cached_tokens=tokens.cached,
+        reasoning_tokens=tokens.reasoning,
+        estimated=estimated,
+    )
 
 
 def _add_call(total: Usage, call: CallStarted, end: CallEnded | None) -> None:

@@ -1,4 +1,4 @@
-"""Where tracing plugs in, so that the layers below it need not import it. Until it does, each hook does nothing."""
+"""Where tracing plugs in, so that the layers below it need not import it. Until it does, each probe does nothing."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from folkmoot.models import Reply, Request
 
 
-class Hooks:
+class Probes:
+    """The points at which a run tells a tracer what it is doing."""
+
     def within(self, journal: Journal, step: str, request: Request | None = None) -> AbstractContextManager[object]:
         """Surrounds a step's work, so that spans made by the user's code fall under that step's."""
         return nullcontext()
@@ -28,4 +30,4 @@ class Hooks:
         return nullcontext()
 
 
-hooks = Hooks()
+probes = Probes()

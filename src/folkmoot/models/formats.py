@@ -72,7 +72,7 @@ class Reader:
         return provider_error(body, began=self._began)
 
 
-def counted(prompt: Any, output: Any, cached: Any = 0, written: Any = 0, reasoning: Any = 0) -> Tokens | None:
+def tokens_from(prompt: Any, output: Any, cached: Any = 0, written: Any = 0, reasoning: Any = 0) -> Tokens | None:
     """A server's counts, made to agree with each other, or None if they can't be true.
 
     No prompt is free, so a zero stands in for usage that the server doesn't count.

@@ -23,7 +23,7 @@ def instrument(*, content: bool = False, tracer_provider: TracerProvider | None 
     Calling it again replaces the settings.
     """
     with needs_extra("otel"):
-        from folkmoot.otel.hooks import Tracing
+        from folkmoot.otel.probes import Tracing
     Tracing(tracer_provider, content).install()
 
 

@@ -24,7 +24,7 @@ from folkmoot.run.perform import Alarm, Cancelled, perform
 from folkmoot.run.scope import Scope
 from folkmoot.run.screening import WITHHELD, is_same_call, is_screened, stored_fingerprint
 from folkmoot.run.state import Run
-from folkmoot.store import RunInfo, Store, Tags, memory_store, open_store
+from folkmoot.store import RunInfo, Store, memory_store, open_store
 from folkmoot.tracebacks import ShortTraceback
 from folkmoot.usage import Usage
 
@@ -46,9 +46,8 @@ async def _run_alone(job: Job, options: Options) -> Result[Any]:
             raise ConfigError("answers= needs the store and run_id of the run that is waiting for them.")
         run_id = options.run_id or new_run_id()
         title = "" if is_screened(job) else job.title
-        line = run_id, job.label or job.name, title, options.attempt, options.tags()
         async with door(options.conversation_id) if options.conversation_id else nullcontext():
-            info = await _acquire(store, line)
+            info = await _acquire(store, run_id, job.label or job.name, title, options)
         return await _Attempt(job, options, Journal(store, info, options.on_stored)).make()
 
 
@@ -59,9 +58,9 @@ async def run_lazily(job: Job, options: Options, store: Store, run_id: str) -> R
     return await attempt.make_lazily()
 
 
-async def _acquire(store: Store, line: tuple[str, str, str, int, Tags]) -> RunInfo:
+async def _acquire(store: Store, run_id: str, name: str, title: str, options: Options) -> RunInfo:
     """Take the run's lease. If this is cancelled once the store has given it, give it back."""
-    taking = asyncio.ensure_future(lease.acquire(store, *line))
+    taking = asyncio.ensure_future(lease.acquire(store, run_id, name, title, options.attempt, options.tags()))
     try:
         return await to_its_end(taking)
     except asyncio.CancelledError:

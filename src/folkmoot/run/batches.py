@@ -36,7 +36,7 @@ BUDGET_KEY = "batch:"  # and a batch's id: the key of its budget
 _LONGEST_READABLE_KEY = 80
 
 
-def run_id_of(batch_id: str, key: object) -> str:
+def _run_id_of(batch_id: str, key: object) -> str:
     """The id of an item's run. A key that couldn't stand in one is replaced by its digest."""
     text = str(key)
     is_readable = text.isprintable() and len(text) <= _LONGEST_READABLE_KEY and not {":", "#"} & set(text)
@@ -104,7 +104,7 @@ class Batch(Generic[K]):
         finished: list[K] = []
         others: list[K] = []
         for key in self.tasks:
-            run = await store.find(run_id_of(self.id, key))
+            run = await store.find(_run_id_of(self.id, key))
             if run:
                 await self._check_unchanged(key, Log(store, run))
             is_finished = run is not None and run.status not in (*UNFINISHED, "running")
@@ -161,7 +161,7 @@ class Batch(Generic[K]):
 
     async def _item(self, key: K, options: Options) -> tuple[Result[Any] | None, FolkmootError | None]:
         """Its result, and any error that is the whole batch's."""
-        run_id = run_id_of(self.id, key)
+        run_id = _run_id_of(self.id, key)
         try:
             job = self.job_for(self.tasks[key])
         except ConfigError as error:

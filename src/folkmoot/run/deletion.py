@@ -41,11 +41,11 @@ def delete(
     Raises:
         RunLocked: One of them is running, and so none was deleted.
     """
-    where = deletion_filter(run_id, conversation_id, labels)
+    where = _deletion_filter(run_id, conversation_id, labels)
     return on_store(store, lambda opened: delete_runs(opened, where))
 
 
-def deletion_filter(run_id: str | None, conversation_id: str | None, labels: Mapping[str, str] | None) -> RunFilter:
+def _deletion_filter(run_id: str | None, conversation_id: str | None, labels: Mapping[str, str] | None) -> RunFilter:
     """The runs that these name. Naming nothing is an error, since it would match them all."""
     check_labels(labels)
     if run_id is None and conversation_id is None and not labels:

@@ -34,7 +34,23 @@ async def create(
 def provisional(run_id: str, name: str, task: str, tags: Tags) -> RunInfo:
     """The line of a run that has begun, and is not in the store until it is confirmed."""
     now = time.time()
-    return RunInfo(0, run_id, name, task, "running", now, now, 0, 0, 0, "", fence=1, expires=0, cancel=0, tags=tags)
+    return RunInfo(
+        key=0,
+        id=run_id,
+        name=name,
+        task=task,
+        status="running",
+        created=now,
+        updated=now,
+        requests=0,
+        tokens=0,
+        usd=0,
+        owner="",
+        fence=1,
+        expires=0,
+        cancel=0,
+        tags=tags,
+    )
 
 
 async def confirm(store: Store, run: RunInfo, attempt: int) -> RunInfo:

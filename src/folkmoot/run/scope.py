@@ -191,7 +191,7 @@ class Scope:
         if parent:
             parent._running[ended] = task
         try:
-            with tracing.hooks.within(self.journal, self.step):
+            with tracing.probes.within(self.journal, self.step):
                 async with limits:
                     return await self._run(body)
         except Exception as error:

@@ -43,7 +43,8 @@ def read_stream(stream: BinaryIO, name: str, most: int = MAX_BYTES) -> bytes:
     return data
 
 
-def as_text(data: bytes, name: str) -> str:
+def decode(data: bytes, name: str) -> str:
+    """The text of a file in UTF-8, UTF-16 or UTF-32, with plain line ends."""
     try:
         return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
@@ -74,7 +75,7 @@ def as_nodes(data: bytes, name: str) -> yaml.Node:
 def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, name: str) -> ConfigError:
     assert error.problem_mark
     line, problem = error.problem_mark.line, error.problem or ""
-    lines = [*as_text(data, name).split("\n"), ""]
+    lines = [*decode(data, name).split("\n"), ""]
     line = min(line, len(lines) - 1)  # YAML also ends a line at characters that editors don't
     text = lines[line]
     if "nesting" in problem:  # the parser reads ahead, and has a higher limit of its own

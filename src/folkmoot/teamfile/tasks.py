@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from folkmoot.errors import suggest
 from folkmoot.teamfile import document, schema
 from folkmoot.teamfile.document import Place, spelling
-from folkmoot.teamfile.parsing import MAX_BYTES, as_text, error_at, read_file, refuse_fence
-from folkmoot.values import as_text as value_as_text, fingerprint
+from folkmoot.teamfile.parsing import MAX_BYTES, decode, error_at, read_file, refuse_fence
+from folkmoot.values import as_text, fingerprint
 
 MAX_BATCH_BYTES = 100_000_000
 
@@ -61,7 +61,7 @@ def _fields(place: Place) -> dict[str, Any]:
 
 def _given_key(place: Place) -> str:
     fields = _fields(place)
-    return value_as_text(fields.get("key", fields.get("id"))).strip()
+    return as_text(fields.get("key", fields.get("id"))).strip()
 
 
 def _given_documents(place: Place) -> list[str]:
@@ -69,7 +69,7 @@ def _given_documents(place: Place) -> list[str]:
     fields = _fields(place)
     given = [fields.get("document"), fields.get("documents")]
     names = [name for value in given for name in (value if isinstance(value, list) else [value])]
-    return [text for text in (value_as_text(name).strip() for name in names) if text]
+    return [text for text in (as_text(name).strip() for name in names) if text]
 
 
 def _entries(path: str, most: int = MAX_BYTES) -> list[Place]:
@@ -77,7 +77,7 @@ def _entries(path: str, most: int = MAX_BYTES) -> list[Place]:
     if suffix not in _READERS:
         raise error_at(path, None, f"The name of a file of tasks ends in one of {', '.join(_READERS)}.")
     data = read_file(path, MAX_BYTES if _READERS[suffix] is _yaml else most)  # YAML is far slower to read
-    refuse_fence(as_text(data, path), path)
+    refuse_fence(decode(data, path), path)
     entries = list(_READERS[suffix](data, path))
     if not entries:
         raise error_at(path, None, "It holds no task.")
@@ -92,7 +92,7 @@ def _task(place: Place) -> Task:
                 raise place.error(f'"{key}" is not read. For the right answer, name it "expected".')
     if any(isinstance(fields.get(key), dict | list) for key in ("task", "expected")):
         raise place.error('A "task" or an "expected" answer is text or a number, not a list or mapping.')
-    task, expected = (value_as_text(fields.get(key)).strip() for key in ("task", "expected"))
+    task, expected = (as_text(fields.get(key)).strip() for key in ("task", "expected"))
     if not task:
         raise place.error('This entry has no "task".')
     return Task(task, expected or None)
@@ -103,7 +103,7 @@ def _yaml(data: bytes, path: str) -> list[Place]:
 
 
 def _lines(data: bytes, path: str) -> Iterator[Place]:
-    for number, line in enumerate(as_text(data, path).split("\n"), 1):
+    for number, line in enumerate(decode(data, path).split("\n"), 1):
         if line.strip() and not line.lstrip().startswith("#"):
             yield Place(line, path, number)
 
@@ -127,7 +127,7 @@ def _parsed(text: str, path: str, line: int) -> Any:
 
 def _json(data: bytes, path: str) -> list[Place]:
     """A parsed entry has no line, so its errors give its number."""
-    entries = Place(_parsed(as_text(data, path), path, 1), path).each()
+    entries = Place(_parsed(decode(data, path), path, 1), path).each()
     return [Place(entry.value, f"{path}, entry {number}") for number, entry in enumerate(entries, 1)]
 
 
@@ -140,7 +140,7 @@ def _json_lines(data: bytes, path: str) -> Iterator[Place]:
 
 def _table(data: bytes, path: str) -> Iterator[Place]:
     """The header is the first line with a column named task, and it shows which separator the file uses."""
-    lines = list(io.StringIO(as_text(data, path)))
+    lines = list(io.StringIO(decode(data, path)))
     csv.field_size_limit(MAX_BYTES)
     for start, line in enumerate(lines):
         for separator in sorted(",;\t|", key=line.count, reverse=True):

@@ -136,7 +136,7 @@ class TemporalTransport(Transport):
 
     async def _carry(self, envelope: Envelope, timeout: float | None) -> Receipt | None:
         envelope.id, envelope.kept = envelope.id or secrets.token_hex(12), True
-        envelope.trace = tracing.hooks.outgoing()
+        envelope.trace = tracing.probes.outgoing()
         try:
             async with asyncio.timeout(timeout):
                 while await self._is_known(envelope.to.type):

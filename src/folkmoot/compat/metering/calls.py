@@ -206,7 +206,15 @@ class _Handling:
             new = self.request.messages[self.earlier.messages if self.earlier else 0 :]
             self.transcript.add_input(place.label, new, len(delta.new))
         call = RelayedCall(
-            step, step.step, self.agent, self.request.fingerprint, 0, self.exchange, bound, delta, self.follows
+            step,
+            step.step,
+            self.agent,
+            self.request.fingerprint,
+            setup=0,
+            exchange=self.exchange,
+            input_bound=bound,
+            delta=delta,
+            follows=self.follows,
         )
 
         async def attempt(_: Scope) -> None:

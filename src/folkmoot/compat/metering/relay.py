@@ -120,7 +120,13 @@ class RelayedCall(Call):
             content = content.replace(secret.encode(), b"[key]")
         head = incoming.head
         recording = Recording(
-            self.delta, self.follows, head.status, head.get("content-type"), compress(content), is_whole, incoming.ids
+            request=self.delta,
+            follows=self.follows,
+            status=head.status,
+            content_type=head.get("content-type"),
+            body=compress(content),
+            is_whole=is_whole,
+            ids=incoming.ids,
         )
         ended.native, ended.text = recording.as_native(), self.scope.journal.redact(ended.text)
 

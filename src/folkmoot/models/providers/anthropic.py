@@ -22,11 +22,11 @@ from folkmoot.models.formats import (
     Json,
     Reader,
     cache_control,
-    counted,
     native,
     result_text,
     stated_cost,
     stated_tier,
+    tokens_from,
     with_legal_calls,
 )
 from folkmoot.models.providers.call_deltas import CallDeltas
@@ -325,4 +325,4 @@ def _tokens(usage: Json) -> Tokens | None:
     if min(fresh, cached, written) < 0:
         return None
     thinking = (usage.get("output_tokens_details") or {}).get("thinking_tokens")
-    return counted(fresh + cached + written, usage.get("output_tokens"), cached, written, thinking)
+    return tokens_from(fresh + cached + written, usage.get("output_tokens"), cached, written, thinking)

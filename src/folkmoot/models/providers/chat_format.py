@@ -15,12 +15,12 @@ from folkmoot.models.formats import (
     DONE,
     Json,
     Reader,
-    counted,
     files_after_results,
     native,
     result_text,
     stated_cost,
     stated_tier,
+    tokens_from,
     with_legal_calls,
 )
 from folkmoot.models.profiles import PROFILES, Profile
@@ -249,7 +249,7 @@ def _tokens(usage: Json) -> Tokens | None:
     if not prompt or completion is None:
         return None
     details = usage.get("prompt_tokens_details") or {}
-    return counted(
+    return tokens_from(
         prompt,
         # Gemini and xAI leave reasoning out of `completion_tokens`, but not out of the total or the bill.
         max(completion, (usage.get("total_tokens") or 0) - prompt),

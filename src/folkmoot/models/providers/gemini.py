@@ -22,12 +22,12 @@ from folkmoot.models.faults import connection_error, provider_error, reading_rep
 from folkmoot.models.formats import (
     Json,
     Reader,
-    counted,
     files_after_results,
     native,
     new_call_id,
     result_text,
     stated_tier,
+    tokens_from,
 )
 from folkmoot.models.providers.remote import Remote, Service, require_package, ssl_context
 from folkmoot.models.settings import Settings
@@ -325,5 +325,7 @@ def _tokens(usage: Json) -> Tokens | None:
         for kind in ("prompt", "toolUsePrompt", "candidates", "thoughts", "cachedContent")
     )
     return (
-        counted(prompt + tools, said + thought, cached, 0, thought) if min(prompt, tools, said, thought) >= 0 else None
+        tokens_from(prompt + tools, said + thought, cached, 0, thought)
+        if min(prompt, tools, said, thought) >= 0
+        else None
     )

@@ -15,11 +15,11 @@ from folkmoot.models.faults import connection_error, reading_reply, rejection, u
 from folkmoot.models.formats import (
     Json,
     Reader,
-    counted,
     files_after_results,
     native,
     new_call_id,
     result_text,
+    tokens_from,
     with_legal_calls,
 )
 from folkmoot.models.providers.chat_format import chat_tools
@@ -175,7 +175,7 @@ class OllamaReader(Reader):
         return Reply(
             "".join(self._text),
             tuple(self._calls),
-            counted(*counts),
+            tokens_from(*counts),
             "length" if self._last.get("done_reason") == "length" else "stop",
             {"ollama": thinking} if thinking and self._calls else None,  # templates show it only within a turn
             model=str(self._last.get("model") or ""),

@@ -14,12 +14,12 @@ from folkmoot.models.faults import unfinished
 from folkmoot.models.formats import (
     Json,
     Reader,
-    counted,
     native,
     new_call_id,
     result_text,
     stated_cost,
     stated_tier,
+    tokens_from,
     with_legal_calls,
 )
 from folkmoot.models.providers.openai_chat import OPENAI
@@ -245,7 +245,7 @@ _KEPT = {
 
 def _tokens(usage: Json) -> Tokens | None:
     details = usage.get("input_tokens_details") or {}
-    return counted(
+    return tokens_from(
         usage.get("input_tokens"),
         usage.get("output_tokens"),
         details.get("cached_tokens"),

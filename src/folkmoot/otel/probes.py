@@ -15,18 +15,18 @@ from folkmoot.models import Reply, Request
 from folkmoot.otel.spans import RunSpans
 
 
-class Tracing(tracing.Hooks):
+class Tracing(tracing.Probes):
     def __init__(self, provider: trace.TracerProvider | None, content: bool) -> None:
         self._tracer = trace.get_tracer("folkmoot", version("folkmoot"), provider)
         self._content = content
         self._runs: dict[Journal, RunSpans] = {}
 
     def install(self) -> None:
-        if isinstance(earlier := tracing.hooks, Tracing):
+        if isinstance(earlier := tracing.probes, Tracing):
             writer.observers.remove(earlier.observe)
             self._runs = earlier._runs
         writer.observers.append(self.observe)
-        tracing.hooks = self
+        tracing.probes = self
 
     def observe(self, journal: Journal) -> Listener:
         spans = RunSpans(self._tracer, journal, self._content)
