@@ -200,6 +200,19 @@ def test_the_spend_command_prints_a_table_json_or_csv_with_no_formula(tmp_path):
     )
 
 
+def test_the_spend_table_lines_up_names_of_any_script_and_keeps_each_on_one_line(tmp_path):
+    place = tmp_path / "runs.db"
+    for number, customer in enumerate(["[red]a", "茶屋", "z" * 100]):
+        talk(place, f"r{number}", labels={"customer": customer})
+    Agent("two\nlines\x1b", ScriptedModel(["Yes."])).run_sync("Go.", store=place)
+
+    heading, _, marked, long, wide, total = command(place, "spend", "--by", "customer").output.splitlines()
+
+    assert [line.split()[0] for line in (marked, long, wide)] == ["[red]a", "z" * 100, "茶屋"]
+    assert len(heading) == len(marked) == len(wide) + 2 == len(total) == len(long) - 40
+    assert "\ntwo lines\ufffd " in command(place, "spend", "--by", "team").output
+
+
 def everything_in(place):
     if not isinstance(place, str):
         return b"".join(file.read_bytes() for file in place.parent.glob(f"{place.name}*")).decode("latin-1").lower()

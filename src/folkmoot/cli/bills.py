@@ -7,10 +7,12 @@ import sys
 from typing import Any
 
 import click
+from rich.cells import cell_len
+from rich.segment import Segment, Segments
 
 from folkmoot.cli.filters import label_option, since_option
 from folkmoot.cli.options import json_option, shown_store, store_option
-from folkmoot.cli.screen import Screen, dollars, print_json, table, text
+from folkmoot.cli.screen import Screen, dollars, print_json, text
 from folkmoot.cli.spreadsheets import as_cell
 from folkmoot.errors import suggest
 from folkmoot.messages import printable
@@ -18,6 +20,8 @@ from folkmoot.run import reports
 from folkmoot.usage import Usage
 
 _BUILT_IN = ("day", "agent", "model", "team")
+_FIGURES = ("calls", "tools", "tokens", "cost")
+_WIDEST_COLUMN = 60  # a longer name pushes its own row to the right, and no other
 _FIELDS = (
     "requests",
     "tokens",
@@ -88,12 +92,30 @@ def _print_table(by: list[str], groups: dict[reports.Group, Usage]) -> None:
         return [f"{usage.requests:,}", f"{usage.tool_calls:,}", f"{usage.tokens:,}", cost]
 
     screen, total = Screen(), Usage()
-    listing = table(*by, "calls", "tools", "tokens", "cost", numbers=4)
+    rows = [[*by, *_FIGURES]]
     for group, usage in groups.items():
-        listing.add_row(*(text(part or "(none)") for part in group), *map(text, figures(usage)))
+        rows.append([*(part or "(none)" for part in group), *figures(usage)])
         total.add(usage)
+    heading, *lines, last = _aligned([*rows, ["total", *[""] * (len(by) - 1), *figures(total)]], names=len(by))
+    screen.print(text(heading, "dim"), soft_wrap=True)
+    screen.print(Segments([Segment("\n".join(lines))], new_lines=True), crop=False)
     if len(groups) > 1:
-        listing.add_row(*(text(cell, "bold") for cell in ["total", *[""] * (len(by) - 1), *figures(total)]))
-    screen.print_block(listing)
+        screen.print(text(last, "bold"), soft_wrap=True)
     if total.estimated:
         screen.print(text("~ includes calls at their worst case: in flight, lost, or given no usage.", "dim"))
+
+
+def _aligned(rows: list[list[str]], *, names: int) -> list[str]:
+    """Each row as a line, with its first `names` cells to the left of their columns, and the figures to the right.
+
+    A report can have tens of thousands of rows, and a table of Rich's takes a second for every thousand.
+    """
+    columns = []
+    for place, cells in enumerate(zip(*rows, strict=True)):
+        shown = {cell: " ".join(printable(cell).split()) for cell in set(cells)}
+        width = min(max(map(cell_len, shown.values())), _WIDEST_COLUMN)
+        for cell, words in shown.items():
+            padding = " " * (width - cell_len(words))
+            shown[cell] = words + padding if place < names else padding + words
+        columns.append([shown[cell] for cell in cells])
+    return ["  ".join(cells) for cells in zip(*columns, strict=True)]

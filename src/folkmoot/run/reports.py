@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from typing import get_args
 
 from folkmoot.errors import ConfigError, require_count, suggest
@@ -147,8 +148,8 @@ async def add_up_spend(
         raise ConfigError(f'by is a list of up to {MOST_GROUPINGS} names, such as ["day", "model"], not {by!r:.80}.')
     for name in by:
         check_label_name(name)
-    totals = await bills.totals(store, by, where, 0 if since is None else timestamp(since))
-    named = {tuple(map(_shown, by, group)): usage for group, usage in totals.items()}
+    found = await bills.bills(store, by, where, 0 if since is None else timestamp(since))
+    named = {tuple(map(_shown, by, group)): bill.usage for group, bill in found.items()}
     if not by:
         return named or {(): Usage()}
     return dict(sorted(named.items(), key=lambda item: [part or "" for part in item[0]]))
@@ -156,8 +157,13 @@ async def add_up_spend(
 
 def _shown(grouping: str, value: str | int | None) -> str | None:
     if grouping == "day" and isinstance(value, int):
-        return (date(1970, 1, 1) + timedelta(days=value)).isoformat()
+        return _day(value)
     return str(value) if value else None
+
+
+@lru_cache(maxsize=1024)  # the same few days come up in thousands of groups
+def _day(since_1970: int) -> str:
+    return (date(1970, 1, 1) + timedelta(days=since_1970)).isoformat()
 
 
 def timestamp(since: Since) -> float:

@@ -83,15 +83,10 @@ class Bill(NamedTuple):
         return max(0.0, round(self.usd, 12))
 
 
-async def totals(store: Store, by: Sequence[str], where: RunFilter, since: float = 0) -> dict[Group, Usage]:
-    """What the runs spent from the hour of `since` on, for each group. A day is a number of days since 1970."""
-    return {group: bill.usage for group, bill in (await bills(store, by, where, since)).items()}
-
-
 async def bills(
     store: Store, by: Sequence[str], where: RunFilter, since: float = 0, until: float = _NEVER * 86400
 ) -> dict[Group, Bill]:
-    """The same as bills, and only before the hour of `until`."""
+    """What each group spent from the hour of `since` to that of `until`. A day is a number of days since 1970."""
     hours = range(int(max(since, 0) // 3600), int(until // 3600))
     if not await store.is_migrated():
         return await _from_old_journals(store, by, where, hours)
