@@ -144,7 +144,7 @@ def test_a_chat_with_a_person_in_it_takes_their_reply_in_the_thread(serve, page)
 
 
 def test_pictures_and_pdfs_are_attached_and_other_files_refused_by_name(shop, page):
-    visit(page, shop.open(), "conversations")
+    visit(page, shop.open(), "conversations?new=1")
     kinds = {
         "leak.png": "image/png",
         "bill.pdf": "application/pdf",
@@ -247,7 +247,8 @@ def test_a_blocked_message_and_a_spent_budget_read_as_what_they_are(serve, page)
 
     say(page, "And?")
 
-    expect(page.locator(".exchange").last).to_contain_text("The budget ran out before the answer.")
+    expect(page.locator(".exchange").last).to_contain_text('1 request under the key "all" has run out.')
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sorry.")
     assert "4111" not in page.content()
     check_looks(page, "conversation-blocked")
 
@@ -257,6 +258,8 @@ def test_a_long_thread_opens_at_its_end_and_shows_earlier_messages_on_request(se
     talk(store, "long", *texts)
     visit(page, serve(), "conversations/long")
     expect(messages(page)).to_have_count(2 * RUNS_PER_PAGE)
+    expect(messages(page).last).to_be_in_viewport()
+    page.set_viewport_size({"width": 1280, "height": 400})
     expect(messages(page).last).to_be_in_viewport()
 
     page.get_by_role("button", name="Show earlier messages").press("Enter")

@@ -82,6 +82,8 @@ def test_a_keyed_budget_shows_its_use_and_when_it_starts_afresh_and_a_batch_its_
     expect(names(page, "Keyed budgets").filter(has_text="reviews")).to_have_count(0)
     expect(names(page, "Batches")).to_have_text(["reviews"])
     expect(row(page, "Batches", "reviews")).to_contain_text("11 of 12 done, 1 failed")
+    table(page, "Batches").scroll_into_view_if_needed()
+    check_looks(page, "spend-budgets")
 
 
 def test_each_kind_of_row_leads_to_just_its_runs(month, page):

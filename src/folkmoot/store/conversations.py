@@ -24,7 +24,7 @@ class StoredPart(NamedTuple):
 
 
 class Overview(NamedTuple):
-    """What a conversation's runs come to. `title` is the start of its first message, and `usd` None without prices."""
+    """What a conversation's runs come to. `title` is the start of its first text, and `usd` None without prices."""
 
     title: str
     run_count: int
@@ -50,13 +50,13 @@ async def overviews(store: Store, ids: Sequence[str]) -> dict[str, Overview]:
         return {}
     rows = await store.select(
         "SELECT summed.id, (SELECT task FROM runs WHERE key = earliest), run_count, tokens, usd, priced FROM ("
-        "SELECT conversation_id AS id, min(key) AS earliest, count(*) AS run_count, "
+        "SELECT conversation_id AS id, min(CASE WHEN task <> '' THEN key END) AS earliest, count(*) AS run_count, "
         "CAST(sum(tokens) AS BIGINT) AS tokens, sum(usd) AS usd, count(usd) AS priced "
         f"FROM runs WHERE conversation_id IN ({marks(ids)}) GROUP BY conversation_id) summed",
         *ids,
     )
     return {
-        id: Overview(title, runs, tokens, round(usd, 12) if priced == runs else None)
+        id: Overview(title or "", runs, tokens, round(usd, 12) if priced == runs else None)
         for id, title, runs, tokens, usd, priced in rows
     }
 

@@ -11,7 +11,7 @@ from folkmoot.views.markup import documents, join, pictures, prose, tag
 
 _UNANSWERED = {
     "budget": "The budget ran out before the answer.",
-    "failed": "This message got no answer.",
+    "failed": "This failed.",
     "cancelled": "This message was cancelled.",
     "crashed": "The process that was answering has stopped.",
     "blocked": "This was blocked.",
@@ -39,5 +39,7 @@ def why_unanswered(log: Log) -> str:
     status, ended = log.info.status, log.ended
     if status not in _UNANSWERED:
         return ""
-    detail = (ended.detail or ended.error) if ended and status not in ("cancelled", "crashed") else ""
-    return f"{_UNANSWERED[status]} {detail}".strip()
+    cause = (ended.detail or ended.error) if ended and status not in ("cancelled", "crashed") else ""
+    if status == "budget" and cause:  # which says as much itself
+        return cause
+    return f"{_UNANSWERED[status]} {cause}".strip()

@@ -11,6 +11,8 @@ import { attachments } from "./attachments.js";
 const NO_TEAM = "This server has no agent or chat to write to.";
 const BUSY = "The last message is still being answered. Wait for that, or stop it.";
 
+export const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
+
 export const conversingTeams = () => me.teams.filter((team) => team.converses);
 
 // Before any file is read or sent. Base64 makes a file a third larger.
@@ -24,7 +26,7 @@ function checkSize(text, files) {
 // `id` is the conversation's, and `draft` the name under which the unsent text is kept.
 export function composer({ id, draft, onSent }) {
   const teams = conversingTeams();
-  const text = element("textarea", { name: "text", rows: 2, dir: "auto", placeholder: "Write a message" });
+  const text = element("textarea", { name: "text", rows: 2, dir: "auto" });
   const choices = teams.map(({ name, description }) => element("option", { value: name, title: description }, name));
   const team = element("select", { name: "team", hidden: teams.length < 2, "aria-label": "Team" }, choices);
   const problem = element("p.problem", { role: "alert" });
@@ -65,13 +67,13 @@ export function composer({ id, draft, onSent }) {
 
   // Enter sends, as in any chat, but not on a touch screen, whose keyboard has no other way to begin a line.
   text.onkeydown = (event) => {
-    const isTouch = matchMedia("(pointer: coarse)").matches;
-    const wantsLine = event.shiftKey || (isTouch && !event.ctrlKey && !event.metaKey);
+    const wantsLine = event.shiftKey || (isTouchScreen() && !event.ctrlKey && !event.metaKey);
     if (event.key !== "Enter" || event.isComposing || wantsLine) return;
     event.preventDefault();
     if (!send.disabled) form.requestSubmit();
   };
   text.ariaLabel = "Message";
+  text.placeholder = teams.length === 1 ? `Write to ${teams[0].name}` : "Write a message";
   team.onchange = () => {
     hasChosenTeam = true;
   };

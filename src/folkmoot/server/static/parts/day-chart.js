@@ -11,7 +11,7 @@ export function dayChart() {
   const [top, middle] = [element("span"), element("span")];
   const bars = element("ol.bars", { "aria-label": "Days" });
   const readout = element("figcaption.quiet", { "aria-hidden": "true" });
-  const axis = element("div.axis", { "aria-hidden": "true" }, top, middle, element("span", {}, "0"));
+  const axis = element("div.scale", { "aria-hidden": "true" }, top, middle, element("span", {}, "0"));
   const chart = element("figure.chart", {}, axis, bars, readout);
 
   const point = ({ target }) => {

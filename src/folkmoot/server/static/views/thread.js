@@ -3,12 +3,12 @@
 import { attempt } from "../lib/actions.js";
 import { get, remove } from "../lib/api.js";
 import { confirmed } from "../lib/dialog.js";
-import { element, placeholder, setTitle } from "../lib/dom.js";
-import { money, number, used } from "../lib/format.js";
+import { element, placeholder, setTitle, showRows } from "../lib/dom.js";
+import { count, used } from "../lib/format.js";
 import { notify, withdraw } from "../lib/notices.js";
 import { poll } from "../lib/poll.js";
 import { go, link } from "../lib/router.js";
-import { composer } from "../parts/composer.js";
+import { composer, isTouchScreen } from "../parts/composer.js";
 import { exchange } from "../parts/exchange.js";
 import { follow } from "../parts/follow.js";
 
@@ -86,15 +86,18 @@ export function showThread(pane, id, refreshList, signal) {
     list.append(...[...kept].filter((one) => one.parentNode !== list));
     title.textContent = state.title || id;
     setTitle(title.textContent);
-    const cost = state.usd ? `${money(state.usd)} so far, for ${used({ tokens: state.tokens })}` : used(state);
-    facts.textContent = `${number(state.run_count)} sent · ${cost}`;
+    const figures = [`${used(state)} so far`, state.usd && count(state.tokens, "token")].filter(Boolean);
+    showRows(
+      facts,
+      figures.map((figure) => element("span", {}, figure)),
+    );
     const status = exchanges.at(-1)?.status();
     const [closed, held] = [!state.mayWrite && NOT_OURS, status === "waiting" && WAITS];
     writing.update({ team: state.team, closed, held, busy: status === "running" });
     withdraw(DELETED);
     if (isFirst) {
       pane.replaceChildren(view);
-      if (!writing.focus()) heading.focus();
+      if (isTouchScreen() || !writing.focus()) heading.focus(); // there a keyboard would cover the thread
     }
     keepAtEnd();
   }
@@ -173,6 +176,7 @@ export function showThread(pane, id, refreshList, signal) {
   scroller.onscroll = () => {
     isAtEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_END_PX;
   };
+  new ResizeObserver(keepAtEnd).observe(scroller); // a phone's keyboard or a longer draft takes room from it
   list.addEventListener("load", keepAtEnd, { capture: true }); // a picture has no height until then
   signal.addEventListener("abort", () => withdraw(DELETED));
   poll({ load: sync, show: () => {}, fail, signal });
