@@ -33,8 +33,8 @@ function spendPage(asked, signal) {
     model: figureTable("By model", ["Model", ...billed], showMore),
     agent: figureTable("By agent", ["Agent", ...billed], showMore),
     label: figureTable("By label", ["Value", ...billed], showMore, labels),
-    budgets: figureTable("Keyed budgets", ["Key", "Used", "Starts afresh"], showMore),
-    batches: figureTable("Batches", ["Batch", "Progress", "Cost"], showMore),
+    budgets: figureTable("Keyed budgets", ["Key", "Used", "Starts afresh"], showMore, asOfNow()),
+    batches: figureTable("Batches", ["Batch", "Progress", "Cost"], showMore, asOfNow()),
   };
   const grid = element(
     "div.tables",
@@ -89,6 +89,8 @@ function spendPage(asked, signal) {
   const properties = { tabIndex: 0, role: "region", "aria-label": "Spend" };
   return element("div.page.bill", properties, header, problem, summary, chart, grid);
 }
+
+const asOfNow = () => element("span.quiet", {}, "As of now");
 
 const compact = (tokens) => tokens.toLocaleString("en", { notation: "compact" });
 
