@@ -5,6 +5,7 @@ from array import array
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 import pytest
@@ -410,3 +411,12 @@ def test_an_instance_given_as_the_output_type_is_refused():
     for kind in (Plain, Checked):
         with pytest.raises(ConfigError, match=f"Write output={kind.__name__}"):
             Agent("a", ScriptedModel([]), output=kind(title="x"))
+
+
+@pytest.mark.parametrize(
+    ("task", "complaint"),
+    [(["Read it.", Path("a.pdf")], "Path. For a file"), (b"%PDF", "not bytes. For a file"), (["a", 7], "not int.$")],
+)
+def test_a_task_is_refused_by_the_part_that_does_not_fit(task, complaint):
+    with pytest.raises(ConfigError, match=complaint):
+        agent("a").run_sync(task)

@@ -288,6 +288,12 @@ def test_each_failure_is_the_error_that_the_client_knows(shop, stream):
     assert error_of("echo", "Another.") == (openai.RateLimitError, "rate_limit_exceeded")
 
 
+def test_a_client_of_the_responses_api_is_told_to_use_chat_completions(shop):
+    shop.open()
+    response = shop.client.post("v1/responses", json={"model": "echo", "input": "Hello."})
+    assert (response.status_code, "use Chat Completions" in response.json()["error"]["message"]) == (404, True)
+
+
 def test_a_budget_that_runs_out_midway_ends_the_stream_in_an_error(shop):
     shop.open(pair(), budget=Budget(requests=2))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from os import PathLike
 from typing import Any, TypeVar
 
 from folkmoot.agent.continuing import attach_tool_rounds, keep, restore
@@ -56,9 +57,12 @@ class Conversational(Member, Runnable[Task, T]):
 
     def message_from(self, task: Task) -> Message:
         """`task`, checked, as the user's message."""
-        parts = [task] if isinstance(task, str) else task
-        if not isinstance(parts, Sequence) or not all(isinstance(part, str | Attachment) for part in parts):
-            raise ConfigError(f"A task is text, or a list of text and images or documents, not {type(task).__name__}.")
+        parts = [task] if isinstance(task, str | bytes) else task
+        if not isinstance(parts, Sequence):
+            raise _not_a_task(task)
+        for part in parts:
+            if not isinstance(part, str | Attachment):
+                raise _not_a_task(part)
         given = content(parts)
         if not given.text.strip() and not given.attachments:
             raise ConfigError(f'The task is empty. Say what "{self.name}" should do.')
@@ -127,3 +131,10 @@ class Conversational(Member, Runnable[Task, T]):
             attach_tool_rounds(scope, result.messages, given)
             if past:
                 keep(state, scope.run, len(result.messages), added)
+
+
+def _not_a_task(value: object) -> ConfigError:
+    problem = f"A task is text, or a list of text and images or documents, not {type(value).__name__}."
+    if isinstance(value, PathLike | bytes):
+        return ConfigError(f"{problem} For a file, use from_file or from_bytes of Document or Image.")
+    return ConfigError(problem)

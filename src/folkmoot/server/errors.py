@@ -33,6 +33,7 @@ _STATUSES: dict[Code, int] = {
 }
 _PROTOCOL_STATUSES: dict[Code, int] = _STATUSES | {"invalid": 400, "unknown_team": 404}
 _OPENAI_CODES = {"unknown_team": "model_not_found", "budget": "insufficient_quota", "full": "rate_limit_exceeded"}
+_ONLY_CHAT_COMPLETIONS = "Only /v1/chat/completions and /v1/models are served. Set the client to use Chat Completions."
 _PASSING = ("full", "unavailable")  # the same request may yet succeed
 _INVALID_REQUEST, _INTERNAL_ERROR = -32600, -32603  # JSON-RPC's
 
@@ -101,7 +102,9 @@ async def on_malformed(request: Request, error: RequestValidationError) -> Respo
 
 async def on_http_error(request: Request, error: HTTPException) -> Response:
     """The app's handler for an unknown path, a wrong method or too large a body."""
-    return error_response(request, error.status_code, str(error.detail), headers=error.headers)
+    is_another_openai_api = _way_in(request) == "v1" and error.status_code == 404
+    message = _ONLY_CHAT_COMPLETIONS if is_another_openai_api else str(error.detail)
+    return error_response(request, error.status_code, message, headers=error.headers)
 
 
 def _way_in(request: HTTPConnection) -> str:
