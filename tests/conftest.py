@@ -7,6 +7,7 @@ import signal
 import subprocess
 import tempfile
 import urllib.request
+from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -53,6 +54,22 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return _fail_skip_in_ci((yield))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Say what was skipped: each reason once, with its files."""
+    files_by_reason = defaultdict(Counter)
+    for report in terminalreporter.stats.get("skipped", ()):
+        reason = report.longrepr[-1].removeprefix("Skipped: ")
+        files_by_reason[reason][report.nodeid.partition("::")[0]] += 1
+    if not files_by_reason:
+        return
+    terminalreporter.section("skipped tests", yellow=True)
+    for reason, files in sorted(files_by_reason.items()):
+        terminalreporter.line(reason, bold=True)
+        for file, count in sorted(files.items()):
+            terminalreporter.line(f"{count:>6} in {file}")
+    terminalreporter.line('To name each: make test ARGS="-rs --no-fold-skipped"')
 
 
 @pytest.fixture(autouse=True)

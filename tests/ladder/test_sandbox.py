@@ -14,7 +14,9 @@ from folkmoot import ConfigError, Sandbox
 from folkmoot.code.blocks import code_blocks
 from tests.support.programs import running
 
-needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bwrap: apt install bubblewrap")
+needs_bwrap = pytest.mark.skipif(
+    not shutil.which("bwrap"), reason="bwrap is not installed. To get it: apt-get install bubblewrap"
+)
 BUBBLEWRAP = pytest.param("bubblewrap", marks=needs_bwrap)
 everywhere = pytest.mark.parametrize("kind", ["monty", BUBBLEWRAP, "host"])
 isolated = pytest.mark.parametrize("kind", ["monty", BUBBLEWRAP])

@@ -84,7 +84,7 @@ class Reader(ExitStack):
 
     def _run(self, command, where, check):
         if command.startswith("curl"):
-            find_program("curl", "apt-get install curl")
+            find_program("curl")
             assert set(_ADDRESS.findall(command)) & set(self._ports), f"{where}: the page has started no such server."
             command = command.replace("curl", "curl --fail-with-body" if check else "curl", 1)
         shell = ["bash", "-o", "pipefail", "-c", self._readdressed(command)]

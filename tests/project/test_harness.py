@@ -24,7 +24,7 @@ def run_suite(folder, source, **env):
     """Run `source` as a test run of its own, to which this process is a stranger."""
     shutil.copy(ROOT / "tests/conftest.py", folder)
     (folder / "test_it.py").write_text(source)
-    command = [sys.executable, "-m", "pytest", "-q", "-ra", "--continue-on-collection-errors"]
+    command = [sys.executable, "-m", "pytest", "-q", "--continue-on-collection-errors"]
     env = {**os.environ, "PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", **env}
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True).stdout
 
@@ -65,7 +65,7 @@ def test_a_missing_program_skips_with_advice_but_fails_in_ci(tmp_path, ci, outco
     source = "from tests.support.programs import *\ndef test_it(): find_program('no-such-program', 'write it')"
     output = run_suite(tmp_path, source, CI=ci)
     assert outcome in output
-    assert "To get it: write it" in output
+    assert ("To get it: write it" if ci else "To get it: write it\n     1 in test_it.py\n") in output
 
 
 def test_the_scripted_server_follows_its_script_and_honours_the_cap(scripted_server):

@@ -16,6 +16,7 @@ _CONDA = f"micromamba create -p {TOOLS} -c conda-forge 'llama.cpp=*=cpu*' tempor
 _HOW_TO_GET = {
     "bwrap": "apt-get install bubblewrap",
     "chromium": "apt-get install chromium",
+    "curl": "apt-get install curl",
     "git": "apt-get install git",
     "initdb": "apt-get install postgresql",
     "llama-server": _CONDA,
