@@ -78,12 +78,14 @@ def _agreement(outline: Outline, discussion: Discussion) -> Html:
     def members(names: Iterable[str]) -> list[Html]:
         return [tag(f"bdi.chip.{colour(outline.speakers.get(name))}", name) for name in names]
 
+    answer = clip(formatting.pretty(agreement.answer), 600)
+    is_text = isinstance(agreement.answer, str)
     objections = [tag("li", members([name]), " ", clip(text, 400)) for name, text in agreement.objections.items()]
     return tag(
         "div.discussion",
         tag("h3", discussion.name and [tag("bdi", discussion.name), ": "], discussion.verdict),
         tag("h4", "Agreed answer" if agreement.reached else "Leading proposal"),
-        tag("div.quote", as_written(clip(formatting.pretty(agreement.answer), 600))),
+        tag("div.quote", prose_with_source(answer, "answer") if is_text else as_written(answer)),
         tag("h4", "In favour"),
         tag("p", members(agreement.agreed) or "Nobody"),
         objections and [tag("h4", "Open objections"), tag("ul.objections", objections)],
