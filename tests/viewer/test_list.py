@@ -1,9 +1,12 @@
 """The list of runs: finding, starting and deleting them."""
 
+import re
+from dataclasses import dataclass
+
 import pytest
 from playwright.sync_api import expect
 
-from folkmoot import Agent, Budget, ModelError
+from folkmoot import END, Agent, Budget, Graph, ModelError
 from folkmoot.testing import ScriptedModel
 from tests.server.serving import Paced, pair
 from tests.viewer.browsing import check_looks, in_a_thread, notices, press, visit
@@ -117,6 +120,16 @@ def test_a_batch_is_one_row_with_its_progress_that_leads_to_its_runs(serve, page
     expect(tasks(page)).to_have_text(["A bad one"])
 
 
+def test_a_failed_item_of_a_batch_is_carried_on_by_running_the_batch_again(serve, store):
+    async def grade():
+        return [key async for key, _ in echo("grader").map({7: "A bad one"}, batch_id="reviews", store=store)]
+
+    in_a_thread(grade())
+
+    offered = serve().get("api/viewer/run", params={"run": "reviews:7"}).json()["next"]
+    assert 'run the batch "reviews" again' in offered["advice"]
+
+
 def test_older_runs_are_a_press_away(serve, page, store):
     async def fill():
         for number in range(53):
@@ -184,3 +197,23 @@ def test_the_start_form_keeps_its_team_and_task_through_a_detour_and_a_failure(s
 
     expect(page.locator(".heading h1")).to_have_text("Mend it.")
     expect(page.locator(".facts bdi")).to_have_text("repairs")
+
+
+@dataclass
+class Notice:
+    subject: str
+    approved: bool = False
+
+
+def test_the_start_form_says_which_fields_a_graph_s_task_needs(serve, page):
+    graph = Graph(Notice, nodes={"review": Graph.approval("{subject}", into="approved")}, edges={"review": END})
+    visit(page, serve(graph), "new")
+    task = page.get_by_role("textbox", name="Task")
+    expect(task).to_have_attribute("placeholder", re.compile(re.escape('as JSON: {"subject": ...}')))
+
+    task.fill('{"subject": "The lift is out."}')
+    press(page, "Start run")
+    expect(page.locator(".asked")).to_have_text("The lift is out.")
+    press(page, "Approve")
+
+    expect(page.locator(".ending")).to_contain_text('"approved": true')

@@ -103,3 +103,8 @@ class Graph(Runnable[S | Mapping[str, Any], S]):
             models=self.models,
             edges=self._routes.after,
         )
+
+
+def sketch_of_state(graph: Graph[Any]) -> str:
+    """The least that a first state must have, as in {"subject": ...}."""
+    return "{" + ", ".join(f'"{name}": ...' for name in graph._schema.required()) + "}"

@@ -62,6 +62,13 @@ class StateType(Generic[S]):
                 f'{user} names "{field}", which is no field of {self.name}. {suggest(field, self.fields)}'
             )
 
+    def required(self) -> list[str]:
+        """The fields that have no default."""
+        if self._is_model:
+            return [name for name, field in self._cls.model_fields.items() if field.is_required()]
+        parameters = inspect.signature(self._cls).parameters.values()
+        return [one.name for one in parameters if one.default is one.empty]
+
     def collects(self, field: str) -> bool:
         """Whether the field is a list that gathers what nodes write."""
         hint = get_args(self.fields[field])[0] if field in self.reducers else None

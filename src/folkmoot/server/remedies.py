@@ -79,6 +79,10 @@ def _elsewhere(session: Session, log: Log, started: RunStarted | None) -> dict[s
     if started and started.of == "program":
         advice = "This is a program's run. To go on, run its command again, with these options before the program:"
         return {"advice": advice, "command": f"--run-id {run_id} {options}"}
+    batch = log.info.tags.batch_id
+    if batch and log.info.status != "waiting":
+        how = f'To go on, run the batch "{batch}" again. Its finished items are not repeated.'
+        return {"advice": f"This server was not given the run's team. {how}"}
     if started and "team" in (started.source or {}):
         advice = "This server was not given the run's team. Start it with that team, or use the command line:"
         return {"advice": advice, "command": f"folkmoot resume {run_id} {options}"}

@@ -54,6 +54,7 @@ async def me(request: Request, session: CallerSession) -> dict[str, Any]:
             "name": name,
             "description": session.description(name),
             "task": team.task,
+            "taskHint": team.task_hint,
             "budget": await session.ceiling(team),
             "converses": teams.converses(name),
         }

@@ -19,6 +19,7 @@ from folkmoot.budget import Budget, keyed, own_limits
 from folkmoot.errors import ConfigError
 from folkmoot.events import RunStarted
 from folkmoot.graph import Graph
+from folkmoot.graph.graph import sketch_of_state
 from folkmoot.journal.log import Log
 from folkmoot.journal.stored import load_message
 from folkmoot.messages import Attachment
@@ -66,6 +67,13 @@ class Team:
     def description(self) -> str:
         return getattr(self.runnable, "description", "")
 
+    @property
+    def task_hint(self) -> str:
+        """What its task must be, if not any text."""
+        if not isinstance(self.runnable, Graph):
+            return ""
+        return f'The task of the graph "{self.name}" is its first state, as JSON: {sketch_of_state(self.runnable)}.'
+
     def job(self, task: str | None = None, attachments: Sequence[Attachment] = ()) -> Job:
         task = self.task if task is None else task
         if isinstance(self.runnable, Conversational):
@@ -90,7 +98,7 @@ class Team:
         with suppress(ValueError, RecursionError):
             if isinstance(state := json.loads(task or "{}"), dict):
                 return [state]
-        raise ConfigError(f'The task of the graph "{self.name}" is its first state, as JSON: {{"field": "value"}}.')
+        raise ConfigError(self.task_hint)
 
     def job_to_resume(self, started: RunStarted) -> Job:
         given = started.input or {}

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 
-// Each team has a `name`, `description`, `task`, `budget`, and whether it `converses`.
+// Each team has a `name`, `description`, `task`, `taskHint`, `budget`, and whether it `converses`.
 export const me = { caller: null, staff: false, approves: false, signedIn: false, teams: [], maxBodyBytes: 0 };
 
 export async function loadMe() {

@@ -20,6 +20,7 @@ export function showStart(pane) {
     const team = me.teams[form.team.selectedIndex];
     const isSuggestion = !form.task.value || me.teams.some(({ task }) => task === form.task.value);
     $("#about-team", form).textContent = team.description;
+    form.task.placeholder = team.taskHint || "What should the team do?";
     if (isSuggestion) form.task.value = team.task ?? "";
     for (const name of LIMITS) {
       Object.assign(form[name], { max: team.budget[name] ?? "", placeholder: team.budget[name] ?? "no limit" });
