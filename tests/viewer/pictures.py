@@ -15,7 +15,7 @@ from tests.viewer import kettles
 from tests.viewer.browsing import chromium, press, visit
 
 FOLDER = Path(__file__).parents[2] / "docs" / "images"
-WINDOW = {"width": 1360, "height": 860}
+WINDOW = {"width": 1360, "height": 900}
 
 _FIRST = "The Brook's seal fails in **6%** of kettles. Recall all 4,200, at $49 each."
 _SECOND = """Post a new seal to every owner, and refund only kettles that already leak:
@@ -72,7 +72,7 @@ def take_pictures(page, client):
     save("viewer-conversation", ".question")
     visit(page, client, "spend")
     save("viewer-spend", "main table")
-    page.set_viewport_size({"width": 960, "height": 720})
+    page.set_viewport_size({"width": 960, "height": 880})
     visit(page, client, "waiting")
     press(page, "Edit arguments")
     save("viewer-waiting", ".argument-form")

@@ -6,7 +6,7 @@ import sys
 
 from playwright.sync_api import expect
 
-from folkmoot import Agent, Chat, stop
+from folkmoot import Agent, Chat, stop, tool
 from folkmoot.testing import ScriptedModel, call
 from tests.server.reading import agent
 from tests.server.serving import Paced, pair
@@ -39,7 +39,7 @@ def test_votes_show_on_their_turns_and_each_nested_discussion_s_panel_is_live(se
     visit(page, client, f"runs/{client.start('Plan the door.')}")
 
     expect(page.locator(".discussion h3")).to_have_text(["design: Reached", "costs: Not reached yet"])
-    expect(page.locator(".discussion").last).to_contain_text("Spend $90.In favourcyOpen objectionsdi Too dear.")
+    expect(page.locator(".discussion").last).to_contain_text("Spend $90. In favourcyOpen objectionsdi Too dear.")
     expect(page.locator(".discussion").last).to_contain_text("Abstaininged")
     expect(page.locator(".vote")).to_have_text(["proposes", "agrees", "proposes", "objects", "abstains"])
     expect(page.locator(".message:empty")).to_have_count(0)
@@ -56,6 +56,20 @@ def test_a_reply_s_raw_text_is_one_click_away(serve, page):
 
     expect(page.locator(".raw pre")).to_be_visible()
     expect(page.locator(".raw pre")).to_have_text(SUM)
+
+
+def test_wide_tables_long_code_and_long_results_can_be_read_by_keyboard(serve, page):
+    @tool
+    def read_log() -> str:
+        return "A line.\n" * 100
+
+    reply = f"{'| A heading ' * 12}|\n{'|-' * 12}|\n{'| A cell ' * 12}|\n\n```\n{'word ' * 60}\n```"
+    client = serve(agent("ann", call("read_log"), reply, tools=[read_log]))
+    visit(page, client, f"runs/{client.wait_for(client.start(), 'done')['id']}")
+
+    page.locator(".fold > summary").click()
+
+    check_looks(page, "run-wide-content")
 
 
 def test_hooks_that_acted_and_a_blocked_ending_read_plainly(serve, page):

@@ -85,6 +85,19 @@ def test_all_questions_are_listed_oldest_first_and_counted_as_they_come_and_go(s
     expect(page.locator(".heading h1")).to_have_text("Ask about my day.")
 
 
+def test_what_led_to_a_question_reaches_back_through_its_conversation(shop, page):
+    client = shop.open()
+    for task in ("Hello.", "It leaks.", "It is new."):
+        client.wait_for(client.start(task, team="desk", conversation_id="leak"), "done")
+    ask(client, "A refund, please.", team="desk", conversation_id="leak")
+    visit(page, client, "waiting")
+
+    said = ["Heard: Hello. | It leaks.", "It is new.", "Heard: Hello. | It leaks. | It is new.", "A refund, please."]
+    expect(page.locator(".said")).to_have_text(said)
+    cards(page).get_by_role("link", name="Conversation").click()
+    expect(page.locator(".thread h1")).to_have_text("Hello.")
+
+
 def test_arguments_are_edited_in_a_form_made_from_the_schema(serve, page, clerk, paid):
     client = serve(clerk)
     run = ask(client)

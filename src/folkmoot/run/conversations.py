@@ -142,6 +142,15 @@ async def read_with_past(store: Store, run: RunInfo) -> Log:
     return log
 
 
+async def recent_past(store: Store, run: RunInfo, runs: int) -> Past:
+    """What the few runs before this one added to its conversation. It takes no longer as the conversation grows."""
+    conversation_id = run.tags.conversation_id
+    assert conversation_id is not None
+    earlier = await store.runs(RunFilter(conversation_id=conversation_id), before=run.key, limit=runs)
+    parts = await StoredConversation(store, conversation_id).parts_of([one.id for one in earlier])
+    return _put_together(sorted(parts, key=lambda part: part.place))
+
+
 async def read_conversation(store: Store, conversation_id: str) -> Past:
     """All that a conversation holds, with what its latest run has said so far."""
     parts = await StoredConversation(store, conversation_id).parts()

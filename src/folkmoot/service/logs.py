@@ -15,10 +15,11 @@ from folkmoot.errors import StoreError
 from folkmoot.events import Event, Recorded, Setup
 from folkmoot.journal.log import Log
 from folkmoot.run import lease
+from folkmoot.run.conversations import recent_past
 from folkmoot.run.manage import as_listed, recounted
 from folkmoot.service.refusals import Refused, logger
 from folkmoot.store import RunInfo, Store
-from folkmoot.views.questions import OpenQuestion, open_questions
+from folkmoot.views.questions import LEAD_UP, OpenQuestion, open_questions
 
 RECENT_RUNS_KEPT = 8
 CRASHED_TOTALS_KEPT = 1000
@@ -91,6 +92,8 @@ class Logs:
             log = (Log if for_staff else _WithoutSetups)(self._store, run)
             try:
                 await log.refresh()
+                if run.tags.conversation_id is not None:
+                    log.past = await recent_past(self._store, run, LEAD_UP)
             except StoreError as error:  # one damaged run must not hide the others, and showing it reports the damage
                 logger.warning("Can't read the questions of the run %r: %s", run.id, error)
                 return []

@@ -17,6 +17,7 @@ MAX_MARKDOWN_CHARACTERS = 50_000  # longer text is shown as it is, since parsing
 
 SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _COLOURS = 8
+_SHORT_CHARACTERS, _SHORT_LINES = 1000, 20
 _MARKUP = re.compile(r"[*_`\\\[<|~]|&#?\w{1,32};|^([-+#>= \t]|\d{1,9}[.)])", re.MULTILINE)
 
 
@@ -63,13 +64,19 @@ def documents(attached: Iterable[Document]) -> Html:
 def prose(text: str) -> Html:
     """Markdown, without raw HTML. An image becomes a link, so that reading a transcript fetches nothing."""
     if len(text) > MAX_MARKDOWN_CHARACTERS:
-        return tag("pre.text", text)
+        return verbatim(text)
     return tag("div.prose", Html(_markdown.render(encodable(text))), dir="auto") if text.strip() else Html()
 
 
 def has_markup(text: str) -> bool:
     """Whether `text` may read differently as Markdown."""
     return _MARKUP.search(text) is not None
+
+
+def verbatim(text: str) -> Html:
+    """Data or a program's output. If it is long it scrolls in its box, which the keyboard must then reach."""
+    is_long = len(text) > _SHORT_CHARACTERS or text.count("\n") > _SHORT_LINES
+    return tag("pre.text.long", text, tabindex=0) if is_long else tag("pre.text", text)
 
 
 def as_written(text: str) -> Html:
@@ -79,7 +86,7 @@ def as_written(text: str) -> Html:
 def prose_with_source(text: str, key: str) -> tuple[Html, Html]:
     """`text` as Markdown, and a fold that shows it as it was written, if that is any different."""
     differs = has_markup(text) and len(text) <= MAX_MARKDOWN_CHARACTERS
-    source = tag("details.raw", tag("summary", "Raw text"), tag("pre.text", text), data_step=f"raw {key}")
+    source = tag("details.raw", tag("summary", "Raw text"), verbatim(text), data_step=f"raw {key}")
     return prose(text), source if differs else Html()
 
 
@@ -92,6 +99,8 @@ def _disarm(state: StateCore) -> None:
     for block in state.tokens:
         if style := block.attrs.pop("style", None):  # a table cell's alignment, which the content policy would block
             block.attrSet("class", str(style).removeprefix("text-align:"))
+        if block.type == "table_open":  # a wide one scrolls, and so the keyboard must reach it
+            block.attrSet("tabindex", 0)
         if block.children:
             block.children = [part for token in block.children for part in _without_image(token)]
             for token in block.children:

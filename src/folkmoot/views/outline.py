@@ -315,6 +315,4 @@ def _answer_note(question: Question, answer: str) -> Note:
         return Note("Asked a person", f"{question.prompt}\nAnswer: {answer}")
     if changes := changes_in(answer):
         return Note("Approved with changes", f"{preview(changes)}, in place of {preview(question.arguments or {})}")
-    if is_yes(answer):
-        return Note("Approved", "A person approved this call.")
-    return Note("Declined", f"A person answered: {answer}")
+    return Note("Approved" if is_yes(answer) else "Declined", f'A person answered "{answer}"')

@@ -11,7 +11,7 @@ from folkmoot.usage import Usage
 from folkmoot.views import formatting
 from folkmoot.views.discussions import Discussion, discussions
 from folkmoot.views.graph import transitions
-from folkmoot.views.markup import Html, as_written, colour, join, prose_with_source, tag, ticking
+from folkmoot.views.markup import Html, as_written, colour, join, prose_with_source, tag, ticking, verbatim
 from folkmoot.views.outline import Outline
 
 _MOST_DISCUSSIONS = 12
@@ -45,9 +45,7 @@ def ending(outline: Outline) -> Html:
     answer = None
     if ended and formatting.has_output(ended) and not _is_last_message(outline, ended):
         is_text = isinstance(ended.output, str)
-        shown = (
-            prose_with_source(ended.output, "output") if is_text else tag("pre.text", formatting.pretty(ended.output))
-        )
+        shown = prose_with_source(ended.output, "output") if is_text else verbatim(formatting.pretty(ended.output))
         answer = join(tag("h4", "Output"), shown)
     return tag(
         "section.ending",

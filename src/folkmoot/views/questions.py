@@ -14,9 +14,9 @@ from folkmoot.models.wire import wire_name
 from folkmoot.result import Question
 from folkmoot.views.arguments import in_full, parsed, preview, spelled
 from folkmoot.views.fields import Field, fields_for
-from folkmoot.views.markup import Html, tag
+from folkmoot.views.markup import Html, as_written, prose, tag
 
-_LEAD_UP = 4  # how many messages and results are shown
+LEAD_UP = 4  # how many messages and results are shown
 _LONGEST = 600
 
 
@@ -76,11 +76,12 @@ def _tool(log: Log, agent: str, name: str) -> tuple[str, dict[str, Any]]:
 
 
 def _lead_up(log: Log, asked: Asked) -> Html:
-    latest = list(islice(_before(log, asked), _LEAD_UP))
-    rows = [
-        tag("li", tag("bdi.who", who), tag("span.said", spelled(clip(encodable(text), _LONGEST)), dir="auto"))
-        for who, text in reversed(latest)
-    ]
+    latest = list(islice(_before(log, asked), LEAD_UP))
+    agents = {event.agent for event in log.events if isinstance(event, CallStarted)}
+    rows = []
+    for who, text in reversed(latest):
+        show = prose if who in agents else as_written  # only models write Markdown
+        rows.append(tag("li", tag("bdi.who", who), tag("div.said", show(spelled(clip(encodable(text), _LONGEST))))))
     return tag("ol.lead-up", rows) if rows else Html()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from folkmoot.journal.log import Log
 from folkmoot.messages import USER, Message
 from folkmoot.views.formatting import pretty
-from folkmoot.views.markup import documents, join, pictures, prose, tag
+from folkmoot.views.markup import documents, join, pictures, prose, tag, verbatim
 
 _UNANSWERED = {
     "budget": "The budget ran out before the answer.",
@@ -21,7 +21,7 @@ _UNANSWERED = {
 def bubble(message: Message) -> dict[str, Any]:
     """Who said it, the tools that they called first, and its content as HTML. A person's words are as typed."""
     if message.data is not None:
-        text = tag("pre.text", pretty(message.data))
+        text = verbatim(pretty(message.data))
     elif message.speaker == USER:
         text = tag("p.typed", message.text, dir="auto") if message.text else join()
     else:

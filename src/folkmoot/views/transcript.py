@@ -15,6 +15,7 @@ from folkmoot.views.markup import (
     prose_with_source,
     tag,
     ticking,
+    verbatim,
 )
 from folkmoot.views.outline import Block, Nested, Note, Outline, Part, Remark, ToolRequest, ToolUse, Turn, Wait
 
@@ -84,7 +85,7 @@ class Transcript:
             None if ended else ticking(started.at),
         )
         result = (
-            [tag("h4", "Result"), tag("pre.text", ended.text), pictures(ended.images), documents(ended.documents)]
+            [tag("h4", "Result"), verbatim(ended.text), pictures(ended.images), documents(ended.documents)]
             if ended
             else None
         )
@@ -95,7 +96,7 @@ class Transcript:
         title = [tag("span.kind", run.of), tag("b", run.name), tag("span.state", run.state.replace("_", " "))]
         if not run.inner and run.value is None:
             return tag("p.divider", title)
-        value = None if run.value is None else tag("pre.text", formatting.pretty(run.value))
+        value = None if run.value is None else verbatim(formatting.pretty(run.value))
         inside = tag("div.inside", map(self._part, run.inner), value)
         # Until it ends it is where the action is. An agent's is the whole of a delegation, which is folded already.
         is_open = run.inner and run.of != "history" and (not run.state or run.of == "agent")
@@ -112,11 +113,11 @@ def _message(turn: Turn) -> Html:
     if not message:
         return tag("p.unfinished")
     if message.data is not None:
-        text = tag("pre.text", formatting.pretty(message.data))
+        text = verbatim(formatting.pretty(message.data))
     elif turn.style == "markdown":
         text, source = prose_with_source(message.text, turn.step)
     else:
-        text = tag("pre.text", message.text) if turn.style == "output" and message.text else as_written(message.text)
+        text = verbatim(message.text) if turn.style == "output" and message.text else as_written(message.text)
     shown = join(text, pictures(message.images), documents(message.documents))
     acts_without_words = not shown and (turn.vote in ("agree", "object") or turn.requests)
     return Html() if acts_without_words else join(tag("div.message", shown), source)

@@ -5,7 +5,7 @@ import { $, $$, element, placeholder, setTitleCount } from "../lib/dom.js";
 import { age, count } from "../lib/format.js";
 import { me } from "../lib/me.js";
 import { poll } from "../lib/poll.js";
-import { runLink } from "../lib/router.js";
+import { link, runLink } from "../lib/router.js";
 import { questionCard } from "../parts/questions.js";
 
 const PAGE = 20;
@@ -117,6 +117,7 @@ function origin({ run, asked }) {
     {},
     element("a", { href: runLink(run.id), dir: "auto", title: "Open the run" }, run.task || run.name),
     element("bdi", {}, run.name),
+    run.conversation_id && element("a.whole", { href: link("conversations", run.conversation_id) }, "Conversation"),
     me.staff && run.caller && element("bdi", {}, `for ${run.caller}`),
     age(asked),
   );
