@@ -33,12 +33,14 @@ async def _throughput(send, keys, each, pids):
         return times
 
     await asyncio.gather(*(to_one(f"warm {key}", 5) for key in range(keys)))
-    alone = await to_one("alone", 100)
     pids = {"sender": [os.getpid()], **pids}
+    at_first = sum(map(cpu_seconds, pids.values()))
+    alone = await to_one("alone", 100)
     before, started = {part: cpu_seconds(own) for part, own in pids.items()}, time.perf_counter()
     await asyncio.gather(*(to_one(str(key), each) for key in range(keys)))
     seconds, count = time.perf_counter() - started, keys * each
     cpu_ms = {part: (cpu_seconds(own) - before[part]) * 1000 / count for part, own in pids.items()}
+    cpu_ms["alone"] = (sum(before.values()) - at_first) * 1000 / len(alone)
     return {"per_second": count / seconds, "median_ms": statistics.median(alone) * 1000, **cpu_ms}
 
 
