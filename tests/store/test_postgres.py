@@ -7,9 +7,10 @@ import psycopg
 import pytest
 
 import folkmoot
-from folkmoot import Agent, Budget, Chat, ConfigError, FolkmootError, StoreError
+from folkmoot import Agent, Budget, Chat, ConfigError, FolkmootError, RunLocked, StoreError
 from folkmoot.store import Row, open_store, postgres as backend
 from folkmoot.store.postgres import PostgresStore
+from folkmoot.store.tally import Line
 from folkmoot.testing import ScriptedModel
 from tests.store.old import OldStore
 from tests.support.postgres import pgbouncer
@@ -178,6 +179,30 @@ async def test_a_commit_whose_answer_is_lost_is_never_reported_as_a_conflict(pos
 
         assert len(await store.read(run)) == 1
         assert await store.load("key") == (1, "value")
+
+
+async def test_an_append_is_one_round_trip_and_one_that_comes_late_leaves_the_bill_alone(postgres_url, monkeypatch):
+    started, ended = (Row(seq, "said", "", 0, "{}", Line(1, "ann", "model", 1, usd=1 / seq)) for seq in (1, 2))
+    send, trips = psycopg.AsyncCursor.execute, []
+
+    def counted(cursor, query, *args, **options):
+        trips.append(query)
+        return send(cursor, query, *args, **options)
+
+    async with open_store(postgres_url) as store:
+        run = await store.create("run", "", "", "", 0)
+        monkeypatch.setattr(psycopg.AsyncCursor, "execute", counted)
+        await store.append(run, [started, ended], {})
+        assert len(trips) == 1
+        await store.append(run, [started], {})
+
+        assert [row.seq for row in await store.read(run)] == [1, 2]
+        assert await store.select("SELECT requests, usd FROM spend") == [(1, 0.5)]
+
+        await store.claim(run, "another", 0)
+        with pytest.raises(RunLocked):
+            await store.append(run, [Row(3, "said", "", 0, "{}", Line(1, "ann", "model", 2))], {})
+        assert (len(await store.read(run)), await store.select("SELECT requests FROM spend")) == (2, [(1,)])
 
 
 async def test_an_append_elsewhere_is_announced_to_the_runs_watchers(postgres_url):

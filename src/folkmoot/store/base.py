@@ -26,6 +26,7 @@ from folkmoot.store.tally import SAVE_LINE, Line
 from folkmoot.usage import Usage
 
 REMEMBERED_BY = "remembered-by/"  # and a run's id: the record of what it added to named memories
+INSERT_ENTRIES = "INSERT INTO entries (id, kind, step, at, data)"
 
 _NO_TAGS = Tags()
 _ALL_RUNS = RunFilter()
@@ -284,8 +285,11 @@ class Store(ABC):
 
     async def append(self, lease: RunInfo, rows: Sequence[Row], blobs: Mapping[str, str], *also: Statement) -> None:
         """Add entries, with `also` in the same transaction, if the lease still holds. Repeating entries is harmless."""
-        if await self._write_for(lease.id, self.fenced(lease), *entries(lease, rows, blobs), *also) is None:
+        if await self._write_for(lease.id, *self._appending(lease, rows, blobs), *also) is None:
             raise lost(lease)
+
+    def _appending(self, lease: RunInfo, rows: Sequence[Row], blobs: Mapping[str, str]) -> list[Sql]:
+        return [self.fenced(lease), *entries(lease, rows, blobs)]
 
     async def read(self, run: RunInfo, after: int = 0) -> list[Row]:
         """The run's entries, from the one that follows number `after`."""
@@ -330,19 +334,25 @@ class Store(ABC):
 
 def entries(run: RunInfo, rows: Sequence[Row], blobs: Mapping[str, str]) -> list[Sql]:
     """The statements that add to a run's journal, and to its bill."""
-    start = run.key * SPAN
-    latest_lines = {row.spend[:3]: row.spend for row in rows if row.spend}
     return [
         Sql(
             "INSERT INTO blobs (run, hash, data) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
             [(run.key, *blob) for blob in blobs.items()],
         ),
-        Sql(
-            "INSERT INTO entries (id, kind, step, at, data) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            [(start + row.seq, row.kind, row.step, row.at, row.data) for row in rows],
-        ),
-        Sql(SAVE_LINE, [(run.key, *line) for line in latest_lines.values()]),
+        Sql(f"{INSERT_ENTRIES} VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", entry_values(run, rows)),
+        Sql(SAVE_LINE, spend_values(run, rows)),
     ]
+
+
+def entry_values(run: RunInfo, rows: Sequence[Row]) -> list[tuple[object, ...]]:
+    """`rows`, as the table `entries` has them."""
+    return [(run.key * SPAN + row.seq, row.kind, row.step, row.at, row.data) for row in rows]
+
+
+def spend_values(run: RunInfo, rows: Sequence[Row]) -> list[tuple[object, ...]]:
+    """The latest form of each line of the bill that `rows` change, as the table `spend` has it."""
+    latest_lines = {row.spend[:3]: row.spend for row in rows if row.spend}
+    return [(run.key, *line) for line in latest_lines.values()]
 
 
 def has_entry(run: RunInfo, seq: int) -> Sql:

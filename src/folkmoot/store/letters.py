@@ -19,12 +19,12 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from folkmoot.store.base import Store
 from folkmoot.store.lines import HELD, IN_LINE, line_of
-from folkmoot.store.sql import POSTGRES, Script, Sql, marks
+from folkmoot.store.sql import POSTGRES, Script, Sql, flat, marks, rows_of_marks
 
 FREED = ""  # the holder of an envelope that must be delivered again
 MAIL_CHANNEL = "folkmoot_mail"  # tells of "<type> <line>" when that line may have an envelope to claim
@@ -143,7 +143,7 @@ class Mail:
             may_reopen = "letters.head = ? AND (letters.failed = 1 OR letters.receipt IS NULL)"
         same_line = f"FROM letters WHERE type = sent.type AND line = sent.line AND {IN_LINE}"
         insert = f"""
-            WITH sent (id, actor, mark, head, body, type, line, ahead) AS (VALUES {_rows_of_marks(rows)})
+            WITH sent (id, actor, mark, head, body, type, line, ahead) AS (VALUES {rows_of_marks(rows)})
             INSERT INTO letters
                 (id, actor, mark, head, body, type, line, place, since, fencing_token, deliveries, failed)
             SELECT id, actor, mark, head, body, type, line,
@@ -157,7 +157,7 @@ class Mail:
                 receipt = NULL, failed = 0, ended = NULL
             WHERE letters.mark = excluded.mark AND ({may_reopen})
             RETURNING id{self._wake_worker}"""
-        params = [*_flat(rows), most_waiting, *([replaces] if replaces else [])]
+        params = [*flat(rows), most_waiting, *([replaces] if replaces else [])]
         written = {row[0] for row in await self.store.transact(Sql(insert, [params], is_repeatable=True)) or ()}
         found = {one.id: Sent(one.fingerprint, one.head, True) for one in envelopes if one.id in written}
         others = [one.id for one in envelopes if one.id not in written]
@@ -238,12 +238,12 @@ class Mail:
         """Write each receipt together with its state, or neither. Return which were written."""
         rows = [_receipt_row(one) for one in answers]
         update = f"""
-            WITH done (id, attempt, receipt, failed, ended) AS (VALUES {_rows_of_marks(rows)})
+            WITH done (id, attempt, receipt, failed, ended) AS (VALUES {rows_of_marks(rows)})
             {_WRITE_RECEIPT} FROM done WHERE {_STILL_HELD}
             RETURNING letters.id, fencing_token{self._wake_sender}"""
 
         def script() -> Script[list[Any]]:
-            answered = {row[:2] for row in (yield Sql(update, [[*_flat(rows), FREED]]))}
+            answered = {row[:2] for row in (yield Sql(update, [[*flat(rows), FREED]]))}
             states = sorted(one.state for one in answers if one.state and one[:2] in answered)
             if states and len((yield _save_states(states))) < len(states):
                 yield _ABORT
@@ -265,7 +265,7 @@ class Mail:
             return await self.answer(answers)
         rows = [(*_receipt_row(one), *(one.state or (None, 0, None))) for one in answers]
         text = f"""
-            WITH done (id, attempt, receipt, failed, ended, key, version, value) AS (VALUES {_rows_of_marks(rows)}),
+            WITH done (id, attempt, receipt, failed, ended, key, version, value) AS (VALUES {rows_of_marks(rows)}),
             held AS (SELECT done.* FROM done, letters WHERE {_STILL_HELD} FOR UPDATE OF letters),
             saved AS (
                 INSERT INTO records (key, version, value)
@@ -275,7 +275,7 @@ class Mail:
             {_WRITE_RECEIPT} FROM held AS done
             WHERE letters.id = done.id AND (done.key IS NULL OR done.key IN (SELECT key FROM saved))
             RETURNING letters.id, fencing_token{self._wake_sender}"""
-        written = await self.store.transact(Sql(text, [[*_flat(rows), FREED]], is_repeatable=True))
+        written = await self.store.transact(Sql(text, [[*flat(rows), FREED]], is_repeatable=True))
         answered = {row[:2] for row in written or ()}
         return [one[:2] in answered for one in answers]
 
@@ -342,13 +342,5 @@ def _receipt_row(answer: Answer) -> tuple[object, ...]:
 def _save_states(states: Sequence[tuple[str, int, str]]) -> Sql:
     """It returns a row for each record that was still at its old version."""
     rows = list({key: (key, version + 1, value) for key, version, value in states}.values())
-    text = f"INSERT INTO records (key, version, value) VALUES {_rows_of_marks(rows)} {_IF_UNCHANGED} RETURNING 1"
-    return Sql(text, [_flat(rows)])
-
-
-def _rows_of_marks(rows: Sequence[Sequence[object]]) -> str:
-    return ", ".join([f"({marks(rows[0])})"] * len(rows))
-
-
-def _flat(rows: Iterable[Sequence[object]]) -> list[object]:
-    return [value for row in rows for value in row]
+    text = f"INSERT INTO records (key, version, value) VALUES {rows_of_marks(rows)} {_IF_UNCHANGED} RETURNING 1"
+    return Sql(text, [flat(rows)])

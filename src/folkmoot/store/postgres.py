@@ -13,7 +13,7 @@ import logging
 import random
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -21,10 +21,11 @@ from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
 from folkmoot.errors import ConfigError, StoreError, needs_extra
-from folkmoot.store.base import Store
+from folkmoot.store.base import INSERT_ENTRIES, Row, Store, entry_values, spend_values
 from folkmoot.store.migrations import FORMAT_VERSION
 from folkmoot.store.runs import RunInfo
-from folkmoot.store.sql import POSTGRES, Script, Sql, Statement, as_script
+from folkmoot.store.sql import POSTGRES, Script, Sql, Statement, as_script, flat, rows_of_marks
+from folkmoot.store.tally import INSERT_LINES, OR_REPLACE_LINES
 
 with needs_extra("cluster"):
     import psycopg
@@ -36,6 +37,7 @@ Connection = psycopg.AsyncConnection[Any]
 MAX_CONNECTIONS = 8
 RECONNECT_SECONDS = 30
 IDLE_SECONDS = 10  # after which a spare connection is closed, for others to have
+_MOST_ROWS_AT_ONCE = 50  # a fork appends thousands, and a statement takes only so many values
 
 # How many seconds a first connection is tried for, by the words of its error, which at that stage has no SQLSTATE.
 # A server that doesn't answer may be restarting, but the URL may as well be wrong, so that wait is the shortest.
@@ -182,6 +184,27 @@ class PostgresStore(Store):
                     raise self._fault(error, "Check the server, then run again to carry on.") from None
             await asyncio.sleep(0.05)
         raise StoreError(f"The store {self} has been closed.")
+
+    def _appending(self, lease: RunInfo, rows: Sequence[Row], blobs: Mapping[str, str]) -> list[Sql]:
+        """The usual append is one statement, and so one round trip in place of five or six.
+
+        One that was cut off may still run after its repeat. It then adds no entry, and so leaves the bill alone.
+        """
+        if blobs or not 0 < len(rows) <= _MOST_ROWS_AT_ONCE:
+            return super()._appending(lease, rows, blobs)
+        fence, entries, lines = self.fenced(lease), entry_values(lease, rows), spend_values(lease, rows)
+        text = f"""
+            WITH held AS ({fence.text}), added AS (
+                {INSERT_ENTRIES} SELECT given.* FROM (VALUES {rows_of_marks(entries)}) AS given, held
+                ON CONFLICT DO NOTHING RETURNING 1
+            )"""
+        if lines:
+            text += f""", billed AS (
+                {INSERT_LINES} SELECT * FROM (VALUES {rows_of_marks(lines)}) AS given WHERE EXISTS (SELECT FROM added)
+                {OR_REPLACE_LINES}
+            )"""
+        params = flat([*fence.params, *entries, *lines])
+        return [Sql(f"{text} SELECT 1 FROM held", [params], guard=True, is_repeatable=True)]
 
     async def wait_for_entries(self, run: RunInfo) -> None:
         if self.is_pooled:

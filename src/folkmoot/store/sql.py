@@ -70,6 +70,16 @@ def marks(values: Sequence[object]) -> str:
     return ", ".join("?" * len(values))
 
 
+def rows_of_marks(rows: Sequence[Sequence[object]]) -> str:
+    """What follows VALUES, for a statement that is given `flat(rows)`."""
+    return ", ".join([f"({marks(rows[0])})"] * len(rows))
+
+
+def flat(rows: Iterable[Sequence[object]]) -> list[object]:
+    """The values of all the rows, one row after another."""
+    return [value for row in rows for value in row]
+
+
 def storable(text: str) -> str:
     """`text` without the NUL that PostgreSQL refuses, or the lone surrogates that neither database takes."""
     return encodable(text).replace("\0", " ")

@@ -31,10 +31,11 @@ class Line(NamedTuple):
 
 
 AMOUNTS = Line._fields[3:]
-SAVE_LINE = (
-    f"INSERT INTO spend (run, {', '.join(Line._fields)}) VALUES (?, {marks(Line._fields)}) "
+INSERT_LINES = f"INSERT INTO spend (run, {', '.join(Line._fields)})"
+OR_REPLACE_LINES = (
     f"ON CONFLICT (run, hour, agent, model) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in AMOUNTS)}"
 )
+SAVE_LINE = f"{INSERT_LINES} VALUES (?, {marks(Line._fields)}) {OR_REPLACE_LINES}"
 
 _Place = tuple[int, str, str]
 
