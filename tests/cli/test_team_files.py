@@ -256,3 +256,12 @@ def test_a_model_can_name_an_sdk_client_from_python(run, write, scripted_server)
     result = run('agents: [{name: a, model: {name: "openai-chat:gpt-6-luna", client: sdk.py:client}}]')
 
     assert (result["output"], server.headers[0]["X-Team"]) == ("Hello.", "desk")
+
+
+def test_a_file_in_which_each_agent_delegates_to_all_before_it_is_read_at_once(write, monkeypatch):
+    """There are 2**58 paths from its last agent to its first."""
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
+    agents = [{"name": f"a{own}", "tools": [{"delegate": f"a{other}"} for other in range(own)]} for own in range(60)]
+    path = write("team.yaml", f"{HEAD}max_turns: 1\nagents: {json.dumps(agents)}")
+
+    assert len(load_team(str(path)).runnable.members) == 60
