@@ -1,6 +1,7 @@
 """The delivery guarantee, under load, with real processes that are killed, frozen, stopped, added and restarted.
 
-Each fault happens once, in a seeded order. To go on for five minutes, with faults that overlap, and see every stall:
+Each fault happens once, in a seeded order. To go on for five minutes more, with faults that overlap, and see the
+longest wait after each:
 
     CHAOS_SECONDS=300 CHAOS_SEED=7 pytest -s tests/cluster/test_chaos.py
 """
@@ -27,14 +28,35 @@ SECONDS = float(os.environ.get("CHAOS_SECONDS", "0"))
 KEYS = [ActorId("auditor", f"key {number}") for number in range(24)]
 RELAYING = KEYS[:4]
 PATIENCE = 240  # seconds for every key to be answered again
-STALL = 3  # a longer wait is reported
+
+
+class Timeline:
+    """What happened, each with the longest of every kind of wait that ended before the next thing did."""
+
+    def __init__(self):
+        self.began, self.entries = time.monotonic(), []
+        self.note("start")
+
+    def note(self, what):
+        self.entries.append((time.monotonic() - self.began, what, Counter()))
+
+    def waited(self, kind, since):
+        longest = self.entries[-1][2]
+        longest[kind] = max(longest[kind], time.monotonic() - since)
+
+    def __str__(self):
+        return "\n".join(
+            f"{at:4.0f} s  {what:32}"
+            + "".join(f"{kind} {seconds:4.1f} s   " for kind, seconds in sorted(waits.items()))
+            for at, what, waits in self.entries
+        )
 
 
 class Load:
     """For each key, one sender that waits for its replies and one that mostly posts."""
 
-    def __init__(self, note):
-        self.acknowledged, self.is_over, self.note = Counter(), False, note
+    def __init__(self, timeline):
+        self.acknowledged, self.is_over, self.timeline = Counter(), False, timeline
 
     async def keep_sending(self, runtime, sender, key):
         chance = random.Random(f"{SEED} {sender} {key}")
@@ -46,12 +68,11 @@ class Load:
             try:
                 reply = await deliver(tick, key, message_id=f"{sender} {key} {number}")
             except StoreError as error:  # the one outcome that is unknown, so ask again under the same id
-                self.note(f"a sender was told: {error}")
+                self.timeline.note(f"a sender was told: {error}")
                 continue
             assert reply == (number if waits else None)
             self.acknowledged[sender, key] += 1
-            if time.monotonic() - began > STALL:
-                self.note("stall", round(time.monotonic() - began))
+            self.timeline.waited("relayed" if tick.relay else "plain", began)
             await asyncio.sleep(chance.uniform(0, 0.3 if sender == "asker" else 1))
 
     async def until_every_key_is_answered(self):
@@ -112,23 +133,29 @@ FAULTS = [
 ]
 
 
-async def watch_cuts(store, load, note):
-    """Keys that are shared out again with no fault before it would be a sign of trouble."""
+async def watch_cuts(store, load, timeline):
+    """Keys that are shared out again with no fault before it would be a sign of trouble.
+
+    The time that its query takes shows how much of a wait is down to a busy machine.
+    """
     seen = 0
     while not load.is_over:
+        began = time.monotonic()
         version = await Shards(store).version("auditor")
+        timeline.waited("one query", began)
         if version != seen:
-            note("the keys were shared out again")
+            timeline.note("the keys were shared out again")
         seen = version
         await asyncio.sleep(1)
 
 
 async def break_things(cluster, load, note):
-    chance, end = cluster.chance, time.monotonic() + SECONDS
+    chance = cluster.chance
     await load.until_every_key_is_answered()
     for fault in chance.sample(FAULTS, len(FAULTS)):
         await cluster.suffer(fault, load, note)
         await load.until_every_key_is_answered()
+    end = time.monotonic() + SECONDS
     while time.monotonic() < end:
         for fault in chance.choices(FAULTS[1:] if len(cluster.workers) > 3 else FAULTS, k=chance.randint(1, 3)):
             await cluster.suffer(fault, load, note)
@@ -137,12 +164,8 @@ async def break_things(cluster, load, note):
 
 
 async def test_every_acknowledged_message_takes_effect_once_and_in_order_whatever_fails(start_worker, tmp_path):
-    began, timeline = time.monotonic(), Counter()
-
-    def note(what, seconds=None):
-        timeline[round(time.monotonic() - began), f"a wait of {seconds} s ended" if seconds else what] += 1
-
-    load = Load(note)
+    timeline = Timeline()
+    load = Load(timeline)
     with Postgres() as postgres:
         cluster = Cluster(postgres, tmp_path, start_worker)
         try:
@@ -152,8 +175,8 @@ async def test_every_acknowledged_message_takes_effect_once_and_in_order_whateve
                 Runtime(cluster.temporal.address, store=postgres.url(), timeout=PATIENCE) as teller,
             ):
                 async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(break_things(cluster, load, note))
-                    tasks.create_task(watch_cuts(teller.store, load, note))
+                    tasks.create_task(break_things(cluster, load, timeline.note))
+                    tasks.create_task(watch_cuts(teller.store, load, timeline))
                     for key in KEYS:
                         tasks.create_task(load.keep_sending(asker, "asker", key))
                         tasks.create_task(load.keep_sending(teller, "teller", key))
@@ -168,8 +191,7 @@ async def test_every_acknowledged_message_takes_effect_once_and_in_order_whateve
             raise
         finally:
             await cluster.temporal.stop()
-            print(f"\nSeed {SEED}, {load.acknowledged.total():,} messages")
-            print(*(f"{at:4} s  {what} ({count})" for (at, what), count in timeline.items()), sep="\n")
+            print(f"\nSeed {SEED}, {load.acknowledged.total():,} messages\n{timeline}")
 
     assert counts == [Counts({who: load.acknowledged[who, key] for who in ("asker", "teller")}) for key in KEYS]
     assert relayed == counts[: len(RELAYING)]
