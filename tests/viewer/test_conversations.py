@@ -172,6 +172,22 @@ def test_pictures_and_pdfs_are_attached_and_other_files_refused_by_name(shop, pa
     assert [document.name for document in sent.documents] == ["bill.pdf"]
 
 
+def test_a_picture_is_pasted_or_dropped_unless_it_only_comes_with_copied_text(shop, page):
+    offer = """(box, [way, name, text]) => {
+        const data = new DataTransfer();
+        data.items.add(new File(["picture"], name, { type: "image/png" }));
+        if (text) data.setData("text/plain", text);
+        const isPaste = way === "paste";
+        box.dispatchEvent(new (isPaste ? ClipboardEvent : DragEvent)(way, { clipboardData: data, dataTransfer: data }));
+    }"""
+    visit(page, shop.open(), "conversations")
+
+    for offered in (["paste", "cells.png", "1\t2"], ["paste", "pasted.png", ""], ["drop", "dropped.png", ""]):
+        box(page).evaluate(offer, offered)
+
+    expect(page.locator(".attached bdi")).to_have_text(["pasted.png", "dropped.png"])
+
+
 def test_a_file_that_is_damaged_or_too_large_is_refused_and_stays_attached(shop, page):
     visit(page, shop.open(max_body_bytes=2000), "conversations")
     for name, data, why in [("torn.pdf", b"%PDF-1.4", "it is damaged"), ("big.pdf", bytes(1800), "smaller files")]:

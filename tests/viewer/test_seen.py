@@ -1,11 +1,13 @@
 """The dialog that shows what a model saw."""
 
+import subprocess
+import sys
 from contextlib import suppress
 
 from playwright.sync_api import expect
 
 import folkmoot
-from folkmoot import Agent, Budget, BudgetExceeded, Chat, Message
+from folkmoot import Agent, Budget, BudgetExceeded, Chat, Hooks, Message
 from folkmoot.errors import ModelError, RunFailed
 from folkmoot.testing import ScriptedModel
 from tests.server.hostile import markdown, markup
@@ -108,6 +110,39 @@ def test_of_many_messages_the_latest_are_shown_first(serve, store, page):
 
     expect(sent(page)).to_have_text([*(message.text for message in history), "The last."])
     expect(page.get_by_role("region", name="The call")).to_be_focused()
+
+
+def test_a_call_of_another_program_is_shown_as_it_was_sent(serve, store, page, scripted_server, tmp_path):
+    scripted_server(["At 06:40."])
+    messages = [{"role": "system", "content": "Know the tides."}, {"role": "user", "content": "High tide?"}]
+    program = (
+        f"import openai\nopenai.chat.completions.create(model='gpt-6-luna', temperature=0.5, messages={messages})"
+    )
+    (tmp_path / "tides.py").write_text(program)
+    line = [sys.executable, "-m", "folkmoot", "exec", "--store", store, "--run-id", "r", "tides.py"]
+    subprocess.run(line, cwd=tmp_path, check=True)
+    visit(page, serve(), "runs/r")
+
+    openers(page).click()
+
+    expect(sent(page)).to_have_text(["Know the tides.", "High tide?"])
+    expect(part(page, "Settings")).to_contain_text('"temperature": 0.5')
+    expect(part(page, "Reply")).to_contain_text("At 06:40.")
+    check_looks(page, "seen-program")
+
+
+def test_a_reply_is_shown_as_the_hooks_left_it(serve, store, page):
+    class NoCards(Hooks):
+        def on_reply(self, text, context):
+            return text.replace("4111", "[card]")
+
+    Agent("ann", ScriptedModel(["It is 4111."]), hooks=[NoCards()]).run_sync("Which card?", store=store, run_id="r")
+    visit(page, serve(), "runs/r")
+
+    openers(page).click()
+
+    expect(part(page, "Reply").locator(".written")).to_have_text("It is [card].")
+    expect(part(page, "Reply")).to_contain_text("as the hooks left it")
 
 
 def test_what_cannot_be_shown_is_said(serve, store, page):

@@ -15,7 +15,7 @@ from tests.server.hostile import markup
 from tests.server.serving import hosted
 from tests.server.shop import as_, caller_named
 from tests.viewer import kettles
-from tests.viewer.browsing import check_looks, in_a_thread, press, visit
+from tests.viewer.browsing import PHONE, check_looks, in_a_thread, press, visit
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +82,7 @@ def test_a_keyed_budget_shows_its_use_and_when_it_starts_afresh_and_a_batch_its_
     expect(names(page, "Keyed budgets").filter(has_text="reviews")).to_have_count(0)
     expect(names(page, "Batches")).to_have_text(["reviews"])
     expect(row(page, "Batches", "reviews")).to_contain_text("11 of 12 done, 1 failed")
+    page.set_viewport_size(PHONE)
     table(page, "Batches").scroll_into_view_if_needed()
     check_looks(page, "spend-budgets")
 
