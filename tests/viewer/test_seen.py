@@ -115,9 +115,7 @@ def test_of_many_messages_the_latest_are_shown_first(serve, store, page):
 def test_a_call_of_another_program_is_shown_as_it_was_sent(serve, store, page, scripted_server, tmp_path):
     scripted_server(["At 06:40."])
     messages = [{"role": "system", "content": "Know the tides."}, {"role": "user", "content": "High tide?"}]
-    program = (
-        f"import openai\nopenai.chat.completions.create(model='gpt-6-luna', temperature=0.5, messages={messages})"
-    )
+    program = f"import openai\nopenai.chat.completions.create(model='gpt-6-luna', temperature=0.5, messages={messages})"
     (tmp_path / "tides.py").write_text(program)
     line = [sys.executable, "-m", "folkmoot", "exec", "--store", store, "--run-id", "r", "tides.py"]
     subprocess.run(line, cwd=tmp_path, check=True)
