@@ -20,6 +20,7 @@ HELLO = Request("Be brief.", [Item("user", "Hello")])
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
     monkeypatch.setattr("folkmoot.gates.model.FIRST_BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr("folkmoot.gates.model.RATE_LIMIT_SECONDS", 0.001)
 
 
 async def streamed(agent, **options):
