@@ -29,6 +29,7 @@ def pytest_configure(config):
     for name in list(filter(_OUTSIDE_SETTINGS.fullmatch, os.environ)):
         del os.environ[name]
     os.environ["FOLKMOOT_LOCAL_THREADS"] = "1"  # tests run side by side, and llama.cpp's threads spin
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # logfire's would double the start-up of every program
     # A background job starts with Ctrl-C ignored, and the programs that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if not hasattr(config, "workerinput"):

@@ -1,6 +1,5 @@
 import asyncio
 import json
-import os
 import subprocess
 import sys
 
@@ -235,8 +234,7 @@ with traced_from_environment():
     Agent("a", ScriptedModel(["Hello."])).run_sync("Hi")
 assert not [name for name in sys.modules if name.startswith("opentelemetry")]
 """
-    without_logfire = os.environ | {"PYDANTIC_DISABLE_PLUGINS": "__all__"}  # its pydantic plugin imports OpenTelemetry
-    subprocess.run([sys.executable, "-c", program], env=without_logfire, check=True)
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_every_span_has_the_runs_labels(spans):

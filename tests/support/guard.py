@@ -9,6 +9,8 @@ import ipaddress
 import os
 import socket
 import sys
+import weakref
+from collections import deque
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,6 +18,7 @@ OWNER = "TEST_GUARD_OWNER"  # the pid of the test process
 LOG = "TEST_GUARD_LOG"  # refusals go here, so that a test fails even if its code swallows the error
 
 _our_ports = set()
+_bound_here = deque(maxlen=100)  # weak references to the latest sockets
 
 
 class Forbidden(PermissionError):
@@ -48,6 +51,8 @@ def lifted():
 
 
 def audit(event, args):
+    if event == "socket.bind" and isinstance(args[0], socket.socket):
+        _bound_here.append(weakref.ref(args[0]))
     if event not in ("socket.connect", "socket.sendto", "socket.getaddrinfo") or OWNER not in os.environ:
         return
     if event == "socket.getaddrinfo":
@@ -69,7 +74,7 @@ def address_of(host):
 
 def someone_else_listens(port):
     """False for a closed port too: tests wait for their servers to start, and try connections that fail."""
-    if port in _our_ports:
+    if port in _our_ports or is_bound_here(port):
         return False
     pids = listeners(port)
     if pids == {None}:  # psutil reads owners before sockets, so one that opened in between has none yet
@@ -78,6 +83,16 @@ def someone_else_listens(port):
         _our_ports.add(port)
         return False
     return bool(pids)
+
+
+def is_bound_here(port):
+    """Most servers are in this process, which spares a slow search of every process's sockets."""
+    for one in filter(None, [reference() for reference in _bound_here.copy()]):
+        with suppress(OSError):  # it has been closed
+            is_tcp = one.family in (socket.AF_INET, socket.AF_INET6) and one.type == socket.SOCK_STREAM
+            if is_tcp and one.getsockname()[1] == port:
+                return True
+    return False
 
 
 def listeners(port):
