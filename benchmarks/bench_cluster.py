@@ -110,9 +110,14 @@ def run(repeats):
         for label, own in rates.items()
     ]
     header = ["Across processes", "Messages per second", "Median delay, ms", *(f"CPU ms, {part}" for part in PARTS)]
+    scaling = [
+        [name.title(), f"{others[name]['per_second']:,.0f}", f"{others[name]['cpu_ms']:.2f}"]
+        for name in ("one", "four")
+    ]
     return "\n\n".join(
         [
             table(header, rows),
+            table(["Workers, with handlers that wait", "Messages per second", "CPU ms, all processes"], scaling),
             targets(
                 at_least("Messages a second, against autogen-core", ours["per_second"] / peer["per_second"], 1),
                 at_least("The same, with fsync", with_fsync["per_second"] / peer["per_second"], 1),

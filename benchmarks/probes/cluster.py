@@ -85,9 +85,12 @@ async def waiting_handlers(address, store, keys, seconds, pids):
     from folkmoot import ActorId, Runtime
 
     async with Runtime(address, store=store, timeout=None) as runtime:
-        started = time.perf_counter()
+        await asyncio.gather(*(runtime.send(Wait(0), ActorId("counter", f"warm {key}")) for key in range(100)))
+        everyone = [os.getpid(), *(pid for own in pids.values() for pid in own)]
+        before, started = cpu_seconds(everyone), time.perf_counter()
         await asyncio.gather(*(runtime.send(Wait(seconds), ActorId("counter", str(key))) for key in range(keys)))
-        return {"per_second": keys / (time.perf_counter() - started)}
+        per_second = keys / (time.perf_counter() - started)
+        return {"per_second": per_second, "cpu_ms": (cpu_seconds(everyone) - before) * 1000 / keys}
 
 
 async def takeover(address, store, marker, pids):
