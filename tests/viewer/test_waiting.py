@@ -98,6 +98,15 @@ def test_what_led_to_a_question_reaches_back_through_its_conversation(shop, page
     expect(page.locator(".thread h1")).to_have_text("Hello.")
 
 
+def test_what_one_agent_told_another_is_not_put_in_the_user_s_mouth(serve, page, clerk):
+    client = serve(Agent("boss", ScriptedModel([call("clerk", task="Refund it all.")]), tools=[clerk]))
+    ask(client, "My kettle leaks.")
+    visit(page, client, "waiting")
+
+    expect(page.locator(".said")).to_have_text(["My kettle leaks.", "Refund it all.", "It is under warranty."])
+    expect(page.locator(".who")).to_have_text(["user", "task", "clerk"])
+
+
 def test_arguments_are_edited_in_a_form_made_from_the_schema(serve, page, clerk, paid):
     client = serve(clerk)
     run = ask(client)

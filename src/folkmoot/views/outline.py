@@ -195,7 +195,7 @@ class Outline:
             return self._parts_at(block.step, block.folds)
         event = self.log.events[block.seq - 1]
         if isinstance(event, Forked):
-            return [Note("Forked", f'All above was copied from the run "{event.run_id}", which paid for it.')]
+            return [Note("Forked", f'This is a copy of the run "{event.run_id}", which paid for any turns above.')]
         given = (self.started and self.started.input) or {}
         if history := [load_message(stored) for stored in given.get("history", ())]:
             turns: list[Part] = [

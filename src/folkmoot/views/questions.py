@@ -9,7 +9,7 @@ from typing import Any
 
 from folkmoot.events import Asked, CallEnded, CallStarted, RunStarted, Said, Setup, ToolEnded, ToolStarted, parent_of
 from folkmoot.journal.log import Log
-from folkmoot.messages import clip, encodable
+from folkmoot.messages import USER, clip, encodable
 from folkmoot.models.wire import wire_name
 from folkmoot.result import Question
 from folkmoot.views.arguments import in_full, parsed, preview, spelled
@@ -98,7 +98,9 @@ def _before(log: Log, asked: Asked) -> Iterator[tuple[str, str]]:
         call, tool = log.find(CallStarted, event.step), log.find(ToolStarted, event.step)
         reply = log.answer_at(event.step)
         if isinstance(event, Said) and event.text.strip():
-            yield event.speaker, event.text
+            # A model or a program wrote the task of an inner run, and a reviewer must not take it for the user's words.
+            is_inner_task = event.speaker == USER and parent_of(event.step) != ""
+            yield "task" if is_inner_task else event.speaker, event.text
         elif isinstance(event, CallEnded) and not event.error and call and reply and reply.text.strip():
             yield call.agent, reply.text
         elif isinstance(event, ToolEnded) and tool and event.outcome != "unwound":
