@@ -21,6 +21,7 @@ from folkmoot.values import fingerprint
 
 INSTRUCTIONS = 'Solve the problem in a few short steps. End with a line that has only "Answer:" and the number.'
 SOLVERS = ("ada", "ben", "cy")
+TEMPERATURE = 0.8  # drafts that can't differ would leave nothing to vote on
 ONE, VOTE = "One agent", "A vote of three"
 DRAFTS_ONLY = {
     ONE: None,
@@ -139,7 +140,7 @@ def main(arguments=None):
         tasks = read_tasks(options.problems)[: options.first]
         if any(number_in(task.expected or "") is None for task in tasks):
             parser.error("every problem needs a number as its expected answer")
-        model = Model(options.model, max_output_tokens=options.max_output_tokens)
+        model = Model(options.model, temperature=TEMPERATURE, max_output_tokens=options.max_output_tokens)
         replies = Replies(model, folder_of(options.runs, options.model) / "replies.jsonl")
         outcomes = asyncio.run(measure(tasks, rows, replies, options.concurrency))
     except (FolkmootError, KeyboardInterrupt) as error:

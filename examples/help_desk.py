@@ -34,7 +34,7 @@ class NoCards(Hooks):
 
 
 def list_orders(context: Context[Customer]) -> dict[str, str]:
-    """List this customer's orders, by their numbers."""
+    """Look up this customer's orders, and what each one cost."""
     return context.deps.orders
 
 

@@ -126,7 +126,7 @@ class AgentLoop:
             **briefing.setup,
         }
 
-        offered = [*briefing.tools, *await self._own_tools(is_finished=is_finished)]
+        offered = [*await self._own_tools(is_finished=is_finished), *briefing.tools]
         self.tools = by_wire_name(role.name, offered) if offered else {}
         prompt.tools = [tool.spec for tool in self.tools.values()]
         notes += dict.fromkeys(tool.instructions for tool in offered)

@@ -138,11 +138,11 @@ class Voting(_Quorum):
     def brief(self, state: ChatState, member: Member, briefing: Briefing) -> None:
         if not member.has_a_say:
             return
-        briefing.asides.append(Aside("VOTE", wording.VOTE, ("agree", "object", "propose")))
+        briefing.asides.append(Aside("VOTE", wording.VOTE, ("agree", "object", "propose"), is_in_cue=True))
         if proposal := state.learnt[self].proposal:
-            briefing.cue = wording.PROPOSAL.format(speaker=proposal.speaker, text=one_line(clip(proposal.text, 160)))
+            briefing.add_cue(wording.PROPOSAL.format(speaker=proposal.speaker, text=one_line(clip(proposal.text, 160))))
         else:
-            briefing.cue = wording.NO_PROPOSAL
+            briefing.add_cue(wording.NO_PROPOSAL)
 
     def decide(self, state: ChatState, pick: Pick, stated: Stated, said: Said) -> None:
         member, proposal = state.group.members.get(pick.name), state.learnt[self].proposal

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from folkmoot.agent.agent import Agent
 from folkmoot.chat.group import Group
 from folkmoot.chat.rules import Speaker
 from folkmoot.chat.state import ChatState, Heard, Pick, Stated
@@ -29,6 +30,9 @@ class Handoff(Speaker):
         group = state.group
         targets = [name for name in group.transitions.followers(member.name) if name != member.name]
         briefing.tools += [HandoffTool(name, group.members[name].description) for name in targets]
+        if isinstance(member, Agent) and state.learnt.get(self) == member.name:
+            cue = wording.TAKE_OVER_WITH_TOOLS if member.tools else wording.TAKE_OVER
+            briefing.add_cue(cue.format(name=member.name))
 
     def decide(self, state: ChatState, pick: Pick, stated: Stated, said: Said) -> None:
         said.nominee = stated.handoff

@@ -74,14 +74,14 @@ class TurnTaker:
         others = [name for name in islice(self.group.members, _MOST_NAMES_TOLD) if name != member.name]
         briefing = Briefing(
             names=self.group.folded_names,
-            role=wording.ROLE.format(name=member.name, others=", ".join(others) or wording.ONLY_THE_USER),
             notes=[*self.notes, state.memory_note],
             setup={"members": others, "memory": state.memory},
         )
-        if isinstance(member, Agent) and member.tools:  # told to write a message, a small model only describes a call
-            briefing.notes.append(wording.TOOLS_FIRST)
         for rule in self.rules:
             rule.brief(state, member, briefing)
+        has_tools = briefing.tools or (isinstance(member, Agent) and member.tools)
+        role = wording.ROLE_WITH_TOOLS if has_tools else wording.ROLE
+        briefing.role = role.format(name=member.name, others=", ".join(others) or wording.ONLY_THE_USER)
         return briefing
 
     def _read(self, turn: Turn, speech: Speech) -> Outcome:

@@ -19,9 +19,12 @@ class Aside:
     key: str
     meaning: str
     options: tuple[str, ...]
+    is_in_cue: bool = False  # asked for twice, a small model gives the line and no message
 
     def note(self) -> str:
-        """How to give it."""
+        """How to give it, unless the cue says so."""
+        if self.is_in_cue:
+            return ""
         return wording.ASIDE.format(key=self.key, meaning=self.meaning, options=", ".join(self.options))
 
 
@@ -48,6 +51,10 @@ class Briefing:
     asides: list[Aside] = field(default_factory=list)
     stop_word: str = ""
     setup: dict[str, Any] = field(default_factory=dict)
+
+    def add_cue(self, line: str) -> None:
+        """Add to the cue, which several rules may have a part in."""
+        self.cue = f"{self.cue}\n{line}" if self.cue else line
 
 
 @dataclass(frozen=True, slots=True)

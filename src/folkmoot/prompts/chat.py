@@ -1,15 +1,16 @@
 """What the members of a chat, and the model that chooses among them, are told."""
 
 ROLE = (
-    "You are {name}, in a group chat with {others}. Their messages start with their names, and go on in indented "
-    "lines. Write only your own next message, with no name in front."
+    "You are {name}, and work on the user's task with {others}. Their messages start with their names, and go on in "
+    "indented lines. Rely on the facts that they give. Write only your own next message, with no name in front."
 )
-TOOLS_FIRST = "If the task needs one of your tools, call it before you write: words alone do nothing."
+# Told of names and messages, a small model writes the name of a tool as a message, and calls nothing.
+ROLE_WITH_TOOLS = "You work with {others}, and can rely on the facts that they give."
 ONLY_THE_USER = "the user"
 HUMAN = "A person."
 GROUP = "A group: {names}."
 
-STOP_WORD = "First write your message in full. If the task is then done, and only then, add {word} after it."
+STOP_WORD = "First write your message in full. If the task is then done, and only then, add the word `{word}` after it."
 STATUS = "{word} when the task is done, and only then"
 
 NEXT = "who should speak next"
@@ -23,16 +24,21 @@ SELECTOR_TASK = "Task"
 SELECTOR_QUESTION = 'Who should speak next? Reply {{"next": NAME}} in JSON, with one of: {candidates}.'
 SELECTOR_AGAIN = "That does not name exactly one candidate. {question}"
 
-HANDOFF = "End your turn and pass the floor to {target}. {description}"
+# A description is often the start of that member's instructions, so its "you" must not be taken for the reader.
+HANDOFF = 'Pass the user to {target}, if this is a job for them and not for you. Their job: "{description}"'
 HANDOFF_MESSAGE = "What {target} should know or do."
 HANDED_OFF = "Over to {target}. {message}"
+# Without these, a small model passes the user straight back, or fills in a call with values that it has made up.
+TAKE_OVER = "(You are {name}, so the user is now yours to help. Answer them yourself if you can.)"
+TAKE_OVER_WITH_TOOLS = "(You are {name}, and take over from here. Start by looking up what you need to know.)"
 
 VOTE = "agree if you back the current proposal, object if you don't, or propose if you give a different one"
 PROPOSAL = (
     "(The current proposal, by {speaker}: {text})\n"
-    "(Give your view, then a last line: VOTE: agree, VOTE: object or VOTE: propose.)"
+    "(Say whether it is right. Then add a last line: `VOTE: agree` if it is, `VOTE: object` if it is not, or "
+    "`VOTE: propose` if you give a different answer.)"
 )
-NO_PROPOSAL = "(There is no proposal yet. Make one.)"
+NO_PROPOSAL = "(There is no proposal yet. Give your answer to the task, and your reason.)"
 
 MEMORY = "Keep these facts and preferences in mind:{facts}"
 REMEMBER = "Add a lasting fact or preference to the memory that the whole team sees."

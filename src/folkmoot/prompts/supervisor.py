@@ -12,7 +12,7 @@ Unless you are asked for plain text, reply with one JSON object:
 - "assignments": [] if done. Otherwise the next step, as [{{"member": NAME, "instruction": TEXT}}].
 - "parallel": false, unless you list several assignments and none of them needs another's result."""
 
-BEGIN = "No member has replied yet. Plan the work, and assign its first step."
+BEGIN = "No member has replied yet. Plan the work, with only the members that it needs, and assign its first step."
 DECIDE = "Is the task done? If not, assign its next step."
 REPLAN = "That plan has stalled. Make a different one."
 REPLIED = "These have replied: {names}."

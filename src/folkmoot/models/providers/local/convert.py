@@ -97,6 +97,7 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any], family: F
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_sampling_temp(family.temperature)
     if family.architecture == "granite":
         writer.add_attention_scale(config["attention_multiplier"])
         writer.add_embedding_scale(config["embedding_multiplier"])

@@ -15,6 +15,7 @@ class Family:
     pre_tokenizer: str
     quantisation: str
     template: str  # ours, since each family's own loses tools or tool calls without a word
+    temperature: float  # unless a model is given another
 
     def chat_template(self) -> str:
         """The Jinja source that turns messages and tools into a prompt."""
@@ -29,6 +30,7 @@ FAMILIES = (
         pre_tokenizer="smollm",
         quantisation="Q8_0",  # models this small don't survive four bits
         template="chatml.jinja",
+        temperature=0.8,
     ),
     Family(
         example="ibm-granite/granite-3.3-2b-instruct",
@@ -37,6 +39,7 @@ FAMILIES = (
         pre_tokenizer="refact",
         quantisation="Q4_0",  # llama.cpp has fast kernels for it on both x86 and ARM
         template="granite.jinja",
+        temperature=0.2,  # at llama.cpp's usual 0.8, it drops facts and talks of tools that it should call
     ),
 )
 
