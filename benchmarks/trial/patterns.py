@@ -23,7 +23,7 @@ def _stopped(run, reason, by=None):
 def _answered(run, task):
     output = run.output or ""
     names = "|".join(map(re.escape, [*run.speakers, "supervisor"]))
-    if _MACHINERY.search(output) or re.match(rf"\W*({names})\W*:", output, re.IGNORECASE):
+    if _MACHINERY.search(output) or re.search(rf"^\W*({names})\W*:", output, re.IGNORECASE | re.MULTILINE):
         yield "the answer holds a label, a call or a control word"
     for word in task.expected:
         if not is_correct(output, word, exact=False):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from folkmoot import Agent, Chat, ConfigError, speakers, stop
-from folkmoot.testing import ScriptedModel
+from folkmoot import Agent, Budget, BudgetExceeded, Chat, ConfigError, speakers, stop
+from folkmoot.testing import ScriptedModel, call
 from tests.core.helpers import agent, notices, order, watch
 
 JOKE = {"name": "joker", "arguments": {"task": "bees"}}
@@ -29,6 +29,12 @@ def voted(reply):
         ("VOTE: agree. Lentils sound like a great vegan option.", "Lentils sound like a great vegan option."),
         ("I agree with ada. VOTE: agree.", "I agree with ada."),
         ("VOTE: agree\nFine.\nVOTE: agree", "Fine."),
+        ("VOTE: agree. It is good, as it's not already booked.", "It is good, as it's not already booked."),
+        (
+            "VOTE: agree, because it is the only one that provides iron.",
+            "because it is the only one that provides iron.",
+        ),
+        ("Brill is the cheapest, so VOTE: agree.", "Brill is the cheapest."),
     ],
 )
 def test_a_vote_is_read_wherever_it_has_a_line_of_its_own(reply, message):
@@ -52,6 +58,10 @@ def test_a_vote_is_read_wherever_it_has_a_line_of_its_own(reply, message):
         "VOTE: agree. It isn't the best, though.",
         "VOTE: agree (with the caveat that it is slow)",
         "VOTE: agree if it is cheap",
+        "VOTE: agree, because it is quick, but the price must fall.",
+        "VOTE: agree, since it is quick. It should be cheaper.",
+        "VOTE: agree, providing it is cheap",
+        "I don't want to quarrel, so I won't VOTE: agree",
         "VOTE: agree, but only on Mondays\nOtherwise not.",
         "VOTE: agree. Mais seulement lundi.",
         "VOTE: agree\nOn second thoughts:\nVOTE: object",
@@ -150,11 +160,12 @@ def test_a_copied_label_is_taken_off(label):
     assert result.output == "Note: sales rose."
 
 
-def test_a_supervisor_s_dependent_work_goes_in_order_and_it_finishes():
-    def decision(*names, **fields):
-        assignments = [{"member": name, "instruction": "Go."} for name in names]
-        return {"done": False, "answer": "", "assignments": assignments, "parallel": False} | fields
+def decision(*names, **fields):
+    assignments = [{"member": name, "instruction": "Go."} for name in names]
+    return {"done": False, "answer": "", "assignments": assignments, "parallel": False} | fields
 
+
+def test_a_supervisor_s_dependent_work_goes_in_order_and_it_finishes():
     boss = ScriptedModel(
         [decision("facts", "writer"), decision("writer"), decision("facts", done=True, answer="Brief.")]
     )
@@ -164,6 +175,45 @@ def test_a_supervisor_s_dependent_work_goes_in_order_and_it_finishes():
 
     assert (order(result)[1::2], result.stop.reason, result.output) == (["facts", "writer"], "done", "Brief.")
     assert "facts: Sales rose." in writer.model.requests[0].items[0].text
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_a_supervisor_is_not_offered_the_end_while_a_member_that_it_listed_is_unheard(is_resumed, tmp_path):
+    boss = ScriptedModel(
+        [decision("stock", "pricing"), decision("pricing", "stock"), decision(done=True, answer="$24")]
+    )
+    chat = Chat([agent("stock", "12, at $20 each."), agent("pricing", "$24.")], speaker=speakers.supervisor(boss))
+    run = {"store": tmp_path / "runs.db", "run_id": "lamps"}
+    if is_resumed:
+        with pytest.raises(BudgetExceeded):
+            chat.run_sync("Go.", budget=Budget(requests=2), **run)
+
+    result = chat.run_sync("Go.", budget=Budget(requests=9), **run)
+
+    assert result.output == "$24"
+    assert ["done" in request.output["properties"] for request in boss.requests] == [False, False, True]
+    assert "still to do: pricing." in boss.requests[1].items[-1].text
+
+
+def test_the_selector_is_told_who_has_not_spoken():
+    selector = ScriptedModel([{"next": "pricing"}, {"next": "writer"}])
+    members = [agent("stock"), agent("pricing"), agent("writer")]
+
+    Chat(members, speaker=speakers.auto(selector), max_turns=2).run_sync("Go.")
+
+    first, second = (request.items[0].text for request in selector.requests)
+    assert "not spoken" not in first
+    assert "These have not spoken yet: stock, writer." in second
+
+
+def test_only_a_member_that_was_just_handed_the_user_is_told_to_take_over():
+    triage = agent("triage", call("hand_off_to_billing"))
+    billing = agent("billing", "Six days.", "Anything else?")
+
+    Chat([triage, billing], speaker="handoff", max_turns=3).run_sync("How long does a refund take?")
+
+    prompts = [request.items[-1].text for request in [*triage.model.requests, *billing.model.requests]]
+    assert ["(You are billing." in prompt for prompt in prompts] == [False, True, False]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,10 @@ _OPENER = re.compile(r"[{\[]")
 _BROKEN = re.compile(r'[\[\s]{0,20}\{\s*"')
 _MOST_FALSE_STARTS = 64
 _LINE_OPENING = re.compile(r"[\s#*_`(\[-]{0,8}")
-_SENTENCE_END = re.compile(r"(?:[.!?。！？][\"'”)*_]{0,3}|\b[A-Z]{2,}[*_]{0,3})\s{0,4}[*_`(\[]{0,3}$")
+_LEAD_IN = ", so"  # as in "It is the cheapest, so VOTE: agree"
+_SENTENCE_END = re.compile(
+    rf"(?:[.!?。！？][\"'”)*_]{{0,3}}|\b[A-Z]{{2,}}[*_]{{0,3}}|{_LEAD_IN})\s{{0,4}}[*_`(\[]{{0,3}}$"
+)
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words, and Korean joins particles to them.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 
@@ -100,6 +103,8 @@ def split_asides(text: str, asides: Mapping[str, Collection[str]]) -> tuple[str,
             for one, end in zip(markers, ends, strict=True):
                 found.setdefault(one[1].upper(), []).append(line[one.end() : end].strip(" \t\r*_`"))
             line = line[: markers[0].start()].rstrip(" \t#*_`([-")
+            if line.endswith(_LEAD_IN):
+                line = f"{line.removesuffix(_LEAD_IN)}."
             if line:
                 kept.append(line)
         elif line.strip() or kept:

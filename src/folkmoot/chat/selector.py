@@ -59,6 +59,9 @@ class Auto(Speaker):
 def _prompt(state: ChatState, candidates: list[str], question: str) -> Prompt:
     group, messages, names = state.group, state.messages, state.group.folded_names
     recent = messages[max(state.task + 1, len(messages) - _RECENT_MESSAGES) :]
+    unheard = [name for name in candidates if name not in state.answers]
+    if state.answers and unheard:  # or a small model asks the last speaker again
+        question = wording.SELECTOR_UNHEARD.format(names=", ".join(unheard)) + question
     paragraphs = [
         labelled(wording.SELECTOR_TASK, clip(messages[state.task].text, 800), names),
         *(labelled(message.speaker, clip(message.text, 500), names) for message in recent),

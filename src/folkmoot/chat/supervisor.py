@@ -61,6 +61,7 @@ class _Ledger:
     plan: str = ""
     idle_checks: int = 0
     replans: int = 0
+    awaited: list[str] = field(default_factory=list)  # given a later step by its last decision, and not yet heard
 
 
 @dataclass(eq=False)
@@ -87,7 +88,7 @@ class Supervisor(Speaker):
 
     async def choose(self, state: ChatState, scope: Scope, candidates: list[str]) -> list[Pick] | Stop:
         ledger: _Ledger = state.learnt[self]
-        decision = await self._decide(state, scope, candidates, _opening_request(state))
+        decision = await self._decide(state, scope, candidates, _opening_request(state, ledger))
         if decision and decision.assignments and state.turns:
             ledger.idle_checks = 0 if decision.progress else ledger.idle_checks + 1
         if ledger.idle_checks >= _IDLE_CHECKS_PER_PLAN:
@@ -98,6 +99,8 @@ class Supervisor(Speaker):
             decision = await self._decide(state, scope, candidates, wording.REPLAN)
         if ledger.idle_checks:
             scope.journal.add_once(Recorded(scope.at("idle"), "checks without progress", "", ledger.idle_checks))
+        if ledger.awaited:
+            scope.journal.add_once(Recorded(scope.at("awaited"), "members with a later step", "", ledger.awaited))
 
         if not decision:
             name = state.next_in_order(candidates)
@@ -116,7 +119,7 @@ class Supervisor(Speaker):
         calls = [step for step in calls_in(scope) if is_answered(scope, step)]
         for number in range(len(calls)):
             again = wording.AGAIN.format(problem=agent_wording.UNFIT)
-            request = again if number else self._request(state, everyone, _opening_request(state))
+            request = again if number else self._request(state, everyone, _opening_request(state, ledger))
             await self._ask(state, scope, request, self._schema(state))
 
         plan, replan = journal.find(Notice, scope.at("plan")), journal.find(Notice, scope.at("replan"))
@@ -124,6 +127,8 @@ class Supervisor(Speaker):
             journal.add_once(notice)
         ledger.plan = plan.text if plan else ledger.plan
         ledger.replans += bool(replan)
+        awaited = journal.find(Recorded, scope.at("awaited"))
+        ledger.awaited = awaited.value if awaited else []
         last_reply = journal.find(CallEnded, calls[-1]) if calls else None
         if last_reply and journal.is_format_1(last_reply) and state.turns and not replan:
             ledger.idle_checks = ledger.idle_checks + 1 if format_1.reports_no_progress(last_reply.text) else 0
@@ -171,12 +176,15 @@ class Supervisor(Speaker):
                 if number < retried:
                     raise ValueError(agent_wording.UNFIT)
                 decision: Decision = ledger.output.parse(reply)[0]
+                listed = decision.assignments
                 decision.assignments = _allowed(state, _to_start_now(decision, state.turns), candidates)
                 if not decision.assignments and not decision.answer.strip():
                     raise ValueError(wording.NOTHING_DECIDED)
+                ledger.awaited = _awaited(state, listed, decision.assignments)
                 return decision
             except ValueError as problem:
                 request = wording.AGAIN.format(problem=one_line(str(problem)))
+        ledger.awaited = []
         return None
 
     def _request(self, state: ChatState, candidates: list[str], request: str) -> str:
@@ -197,6 +205,8 @@ class Supervisor(Speaker):
         plan, assignments = {"type": "array", "items": text}, {"type": "array", "items": assignment}
         if _is_at_start(state):  # given the chance, a small model makes up an answer and asks nobody
             return _object(plan=plan, assignments=assignments | {"minItems": 1}, parallel=flag)
+        if state.learnt[self].awaited:  # or it takes one member's guess for another's answer, and ends early
+            return _object(progress=flag, plan=plan, assignments=assignments | {"minItems": 1}, parallel=flag)
         return _object(
             missing=text, done=flag, answer=text, progress=flag, plan=plan, assignments=assignments, parallel=flag
         )
@@ -228,7 +238,9 @@ def _is_at_start(state: ChatState) -> bool:
     return len(state.messages) == 1
 
 
-def _opening_request(state: ChatState) -> str:
+def _opening_request(state: ChatState, ledger: _Ledger) -> str:
+    if ledger.awaited:
+        return wording.CARRY_ON.format(names=", ".join(ledger.awaited))
     return wording.BEGIN if _is_at_start(state) else wording.DECIDE
 
 
@@ -242,6 +254,15 @@ def _to_start_now(decision: Decision, turns: int) -> list[Assignment]:
     if is_finished:
         return []
     return decision.assignments if decision.parallel else decision.assignments[:1]
+
+
+def _awaited(state: ChatState, listed: list[Assignment], started: list[Assignment]) -> list[str]:
+    """The members whose first step was listed, and must wait for a later decision."""
+    if not started:
+        return []
+    names = dict.fromkeys(named_in(one.member, state.group.members) for one in listed)
+    has_a_turn = {*state.answers, *(one.member for one in started)}
+    return [name for name in names if name and name not in has_a_turn]
 
 
 def _allowed(state: ChatState, assignments: list[Assignment], candidates: list[str]) -> list[Assignment]:

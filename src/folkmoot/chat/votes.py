@@ -11,14 +11,19 @@ _VOTES = {
     "object": ("object", "objection", "objects", "i object", "disagree", "i disagree", "no"),
     "propose": ("propose", "proposal", "proposed", "i propose", "revise", "revised"),
 }
-_HEDGE = re.compile(
-    r"\?|n['’]t\b|\b(but|however|though|although|yet|while|whereas|still|if|unless|only|once|when|until|after|before"
-    r"|provid\w+|assum\w+|long as|subject to|pending|condition\w*|except\w*|apart|without|no|not|never|nor|cannot"
-    r"|partly|partial\w*|part|mostly|largely|principle|reluctant\w*|tentative\w*|maybe|perhaps|might|could|should"
-    r"|must|needs?|reservations?|caveats?|concerns?|doubts?|changes?|instead|rather|prefer|suggest|disagree|object\w*"
-    r"|propose)\b",
+_CONDITION = re.compile(
+    r"\?|\b(but|however|though|although|yet|while|whereas|if|unless|once|until|provided|providing|assum\w+"
+    r"|long as|subject to|pending|condition\w*|except\w*|apart|reservations?|caveats?|disagree|object\w*|propose)\b",
     re.IGNORECASE,
 )
+_DOUBT = re.compile(
+    r"n['’]t\b|\b(still|only|when|after|before|without|no|not|never|nor|cannot|partly|partial\w*|part|mostly|largely"
+    r"|principle|reluctant\w*|tentative\w*|maybe|perhaps|might|could|should|must|needs?|concerns?|doubts?|changes?"
+    r"|instead|rather|prefer|suggest)\b",
+    re.IGNORECASE,
+)
+# In "Tuesday is best, as it's not booked", the "not" is part of a reason to agree.
+_REASON = re.compile(r"\b(because|since|due to|as (?=it\b|they\b|there\b))[^.!;]*", re.IGNORECASE)
 # We know hedges in English only, so a remark must show that it is in English.
 _PLAIN_ENGLISH = re.compile(
     r"\b(the|this|that|it|are|would|will|because|since|good|great|best|perfect|excellent|sounds?)\b", re.IGNORECASE
@@ -42,7 +47,11 @@ def _read_line(line: str) -> tuple[str | None, str]:
     word = fold(opening[:200]).strip(_MARKS)
     vote = next((vote for vote, words in _VOTES.items() if word in words), None)
     remark = rest[0].lstrip(" *_`") if rest and rest[0].strip(_MARKS) else ""
-    may_be_hedged = remark and (_HEDGE.search(remark) or not _PLAIN_ENGLISH.search(remark))
-    if vote is None or (vote == "agree" and may_be_hedged):
+    if vote is None or (vote == "agree" and remark and _may_hedge(remark)):
         return None, line if remark else ""
     return vote, remark
+
+
+def _may_hedge(remark: str) -> bool:
+    is_hedged = _CONDITION.search(remark) or _DOUBT.search(_REASON.sub("", remark))
+    return bool(is_hedged) or not _PLAIN_ENGLISH.search(remark)

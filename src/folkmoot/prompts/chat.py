@@ -2,7 +2,8 @@
 
 ROLE = (
     "You are {name}, and work on the user's task with {others}. Their messages start with their names, and go on in "
-    "indented lines. Rely on the facts that they give. Write only your own next message, with no name in front."
+    "indented lines. Rely on the facts that they give, but correct any that differs from what you know. Write only "
+    "your own next message, with no name in front."
 )
 # Told of names and messages, a small model writes the name of a tool as a message, and calls nothing.
 ROLE_WITH_TOOLS = "You work with {others}, and can rely on the facts that they give."
@@ -21,6 +22,7 @@ SELECTOR = (
     "facts have been given.\n{roster}"
 )
 SELECTOR_TASK = "Task"
+SELECTOR_UNHEARD = "These have not spoken yet: {names}. "
 SELECTOR_QUESTION = 'Who should speak next? Reply {{"next": NAME}} in JSON, with one of: {candidates}.'
 SELECTOR_AGAIN = "That does not name exactly one candidate. {question}"
 
@@ -29,14 +31,19 @@ HANDOFF = 'Pass the user to {target}, if this is a job for them and not for you.
 HANDOFF_MESSAGE = "What {target} should know or do."
 HANDED_OFF = "Over to {target}. {message}"
 # Without these, a small model passes the user straight back, or fills in a call with values that it has made up.
-TAKE_OVER = "(You are {name}, so the user is now yours to help. Answer them yourself if you can.)"
-TAKE_OVER_WITH_TOOLS = "(You are {name}, and take over from here. Start by looking up what you need to know.)"
+TAKE_OVER = (
+    "(You are {name}. Unless this is someone else's job, now write your answer to the user, from what you know.)"
+)
+TAKE_OVER_WITH_TOOLS = (
+    "(You are {name}, and take over from here. Start by looking up what you need to know, then finish the job "
+    "yourself.)"
+)
 
 VOTE = "agree if you back the current proposal, object if you don't, or propose if you give a different one"
 PROPOSAL = (
     "(The current proposal, by {speaker}: {text})\n"
-    "(Say whether it is right. Then add a last line: `VOTE: agree` if it is, `VOTE: object` if it is not, or "
-    "`VOTE: propose` if you give a different answer.)"
+    "(Is it right? First give your reason. Then end with `VOTE: agree`, `VOTE: object`, or `VOTE: propose` if you "
+    "give a different answer.)"
 )
 NO_PROPOSAL = "(There is no proposal yet. Give your answer to the task, and your reason.)"
 

@@ -14,6 +14,7 @@ Unless you are asked for plain text, reply with one JSON object:
 
 BEGIN = "No member has replied yet. Plan the work, with only the members that it needs, and assign its first step."
 DECIDE = "Is the task done? If not, assign its next step."
+CARRY_ON = "Your steps for these are still to do: {names}. Assign the next one."
 REPLAN = "That plan has stalled. Make a different one."
 REPLIED = "These have replied: {names}."
 PLAN_SO_FAR = "Your plan so far: {plan}."
