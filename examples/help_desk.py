@@ -55,11 +55,14 @@ triage = Agent("triage", MODEL, instructions=greeting, description="Greets custo
 refunds = Agent(
     "refunds",
     MODEL,
-    instructions="You give refunds. Look up the order first, and never refund more than it cost.",
+    instructions="You give refunds. Look up the order first, and never refund more than it cost. Say how much you paid.",
     tools=[list_orders, refund],
 )
 repairs = Agent(
-    "repairs", MODEL, instructions="You book repairs. Look up the order, and offer a day.", tools=[list_orders]
+    "repairs",
+    MODEL,
+    instructions="You book repairs. Look up the order, and offer the customer Tuesday or Friday.",
+    tools=[list_orders],
 )
 desk = Chat([triage, refunds, repairs], name="desk", speaker="handoff", until=stop.replies(), hooks=[NoCards()])
 
