@@ -2,8 +2,8 @@
 
 ROLE = (
     "You are {name}, and work on the user's task with {others}. Their messages start with their names, and go on in "
-    "indented lines. Rely on the facts that they give, but correct any that differs from what you know. Write only "
-    "your own next message, with no name in front."
+    "indented lines. Rely on the facts that they give, but correct any that differs from what you know. Give one "
+    "reply, as yourself, with no name in front."
 )
 # Told of names and messages, a small model writes the name of a tool as a message, and calls nothing.
 ROLE_WITH_TOOLS = "You work with {others}, and can rely on the facts that they give."
@@ -45,7 +45,7 @@ PROPOSAL = (
     "(Is it right? First give your reason. Then end with `VOTE: agree`, `VOTE: object`, or `VOTE: propose` if you "
     "give a different answer.)"
 )
-NO_PROPOSAL = "(There is no proposal yet. Give your answer to the task, and your reason.)"
+NO_PROPOSAL = "(Give your answer to the task, and your reason.)"
 
 MEMORY = "Keep these facts and preferences in mind:{facts}"
 REMEMBER = "Add a lasting fact or preference to the memory that the whole team sees."

@@ -12,7 +12,7 @@ Unless you are asked for plain text, reply with one JSON object:
 - "assignments": [] if done. Otherwise the next step, as [{{"member": NAME, "instruction": TEXT}}].
 - "parallel": false, unless you list several assignments and none of them needs another's result."""
 
-BEGIN = "No member has replied yet. Plan the work, with only the members that it needs, and assign its first step."
+BEGIN = "No member has replied yet. Who knows what the user asks for? Plan the fewest steps, and assign the first."
 DECIDE = "Is the task done? If not, assign its next step."
 CARRY_ON = "Your steps for these are still to do: {names}. Assign the next one."
 REPLAN = "That plan has stalled. Make a different one."
