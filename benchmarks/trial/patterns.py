@@ -20,13 +20,13 @@ def _stopped(run, reason, by=None):
         yield f"ended as {run.stop}" + (f" by {run.by}" if run.by else "")
 
 
-def _answered(run, task):
+def _answered(run, task, endings=("",)):
     output = run.output or ""
-    names = "|".join(map(re.escape, [*run.speakers, "supervisor"]))
+    names = "|".join(map(re.escape, [*run.speakers, "supervisor", "assistant"]))
     if _MACHINERY.search(output) or re.search(rf"^\W*({names})\W*:", output, re.IGNORECASE | re.MULTILINE):
         yield "the answer holds a label, a call or a control word"
     for word in task.expected:
-        if not is_correct(output, word, exact=False):
+        if not any(is_correct(output, word + ending, exact=False) for ending in endings):
             yield f'the answer lacks "{word}"'
 
 
@@ -64,7 +64,7 @@ def _handed_off(run, task):
     if run.speakers[-1:] != list(task.needs):
         yield f"{task.needs[0]} did not give the answer"
     yield from _stopped(run, "done")
-    yield from _answered(run, task)
+    yield from _answered(run, task, endings=("", "th", "ing"))  # "on the 14th", "try reinstalling"
 
 
 def _served(run, task):

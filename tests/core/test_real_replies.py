@@ -153,11 +153,17 @@ def test_a_written_hand_off_passes_the_floor_and_a_reply_ends_the_chat():
     assert (order(result), result.stop.by, result.output) == (["triage", "refunds"], "refunds", "Refunded.")
 
 
-@pytest.mark.parametrize("label", ["analyst:", "@writer:", "**Writer:**", "**writer**:", "[Analyst]:", "supervisor:"])
+@pytest.mark.parametrize(
+    "label", ["analyst:", "@writer:", "**Writer:**", "**writer**:", "[Analyst]:", "supervisor:", "assistant:"]
+)
 def test_a_copied_label_is_taken_off(label):
     result = Chat([agent("writer", f"{label} Note: sales rose."), agent("analyst")], max_turns=1).run_sync("Go.")
 
     assert result.output == "Note: sales rose."
+
+
+def test_an_agent_that_was_shown_no_labels_may_open_with_one():
+    assert agent("playwright", "Assistant: Hello.").run_sync("Write a line.").output == "Assistant: Hello."
 
 
 def decision(*names, **fields):

@@ -70,6 +70,9 @@ async def test_a_team_that_works_is_judged_right(run, name):
         ("stop-word", ["Fresh bread.", "APPROVED"], 'the answer lacks "crust"'),
         ("auto", [pick("writer"), f"{NOTE}\nTERMINATE"], "stock never acted"),
         ("nominate", ["Ask me.\nNEXT: writer", "We have some.\nTERMINATE"], 'the answer lacks "37"'),
+        ("auto", [pick("stock"), "37.", pick("writer"), f"{NOTE}\nstock: Yes.\nTERMINATE"], "the answer holds a label"),
+        ("stop-word", ["Always crusting.", "APPROVED"], 'the answer lacks "crust"'),
+        ("hand-off", [call("hand_off_to_billing"), "On the 16th."], 'the answer lacks "6"'),
         ("hand-off", [call("hand_off_to_shipping"), "6 days."], "billing did not give the answer"),
         ("supervisor", [assign("stock", "writer"), "37.", NOTE, assign(answer=NOTE)], "the writer began before"),
         ("vote", ["Lentils.", *["No.\nVOTE: object"] * 5], "ended as max_rounds"),
@@ -85,6 +88,10 @@ async def test_a_team_that_works_is_judged_right(run, name):
 )
 async def test_a_team_that_fails_is_told_why(run, name, replies, fault):
     assert any(found.startswith(fault) for found in (await run(name, replies))[1])
+
+
+async def test_a_desk_may_give_its_fact_with_an_ending(run):
+    assert (await run("hand-off", [call("hand_off_to_billing"), "By the 6th day."]))[1] == []
 
 
 async def test_a_turn_with_no_vote_in_it_counts_as_unread(run):

@@ -9,7 +9,8 @@ from itertools import pairwise
 _MOST_REMEMBERED = 24  # turns
 _STEM = 5  # letters, so that "confirm" and "confirmation" are one word in most languages
 _SHORTEST_WORD = 4  # shorter ones are mostly grammar
-_NEW_SHARE = 0.4  # of a turn's words, for it to add something
+_NEW_SHARE = 0.5  # of a turn's words, which it must pass to add something
+_MANY_WORDS = 10  # so many new ones add something, however long the turn
 _SHORTEST_DRAFT = 20  # words
 _KEPT_SHARE = 0.7  # of a draft's pairs of words, for the next to be a revision of it
 
@@ -21,17 +22,21 @@ class Novelty:
         self._recent: deque[frozenset[str]] = deque(maxlen=_MOST_REMEMBERED)
         self._last_by: dict[str, frozenset[tuple[str, str]]] = {}
 
+    def note(self, terms: Sequence[str]) -> None:
+        """Remember what was said. `terms` are its words, or characters where those stand in."""
+        self._recent.append(_words(terms))
+
     def adds(self, speaker: str, terms: Sequence[str]) -> bool:
-        """Note a turn, and say whether it adds anything. `terms` are its words, or characters where those stand in."""
+        """Whether a speaker's turn adds anything to what has been noted."""
         words, pairs = _words(terms), frozenset(pairwise(terms))
         new = words.difference(*self._recent)
         kept = pairs & self._last_by.get(speaker, frozenset())
-        self._recent.append(words)
         self._last_by[speaker] = pairs
 
         has_new_number = any(character.isdigit() for word in new for character in word)
         is_revision = len(terms) >= _SHORTEST_DRAFT and len(kept) >= _KEPT_SHARE * len(pairs)
-        return bool(new) and (has_new_number or is_revision or len(new) >= _NEW_SHARE * len(words))
+        is_mostly_new = len(new) > _NEW_SHARE * len(words)
+        return bool(new) and (has_new_number or is_revision or is_mostly_new or len(new) >= _MANY_WORDS)
 
 
 def _words(terms: Sequence[str]) -> frozenset[str]:

@@ -70,16 +70,19 @@ class Stalled(Condition):
     async def open(self, state: ChatState) -> None:
         watch = state.learnt[self] = _Watch()
         if self.reworded:  # restating the task adds nothing either
-            task = state.messages[state.task]
-            watch.novelty.adds(task.speaker, _TERM.findall(_folded(task.text)))
+            watch.novelty.note(_TERM.findall(_folded(state.messages[state.task].text)))
 
     def hear(self, state: ChatState, heard: Heard) -> None:
         watch: _Watch = state.learnt[self]
         text = _folded(heard.message.text)
         terms = _terms(text)
         # What it says between its courtesies, so that "Thanks!" in front of an old message doesn't make it new.
-        core = _terms(" ".join(clause for clause in _CLAUSE.findall(text) if not _is_courtesy(clause)))
-        is_reworded = self.reworded and not watch.novelty.adds(heard.message.speaker, _TERM.findall(text))
+        substance = " ".join(clause for clause in _CLAUSE.findall(text) if not _is_courtesy(clause))
+        core = _terms(substance)
+        is_reworded = False
+        if self.reworded:
+            is_reworded = not watch.novelty.adds(heard.message.speaker, _TERM.findall(substance))
+            watch.novelty.note(_TERM.findall(text))
         is_idle = is_reworded or _is_courtesy(text) or terms in watch.recent or core in watch.recent
         watch.idle_turns = watch.idle_turns + 1 if is_idle else 0
         watch.recent.extend({terms, core})

@@ -19,6 +19,7 @@ from folkmoot.messages import USER
 SUPERVISOR = "supervisor"
 INDENT = "  "
 
+_ASSISTANT = "assistant"  # what a model calls itself, once it has seen "user:"
 _SEPARATORS = re.compile(r"[\s_*`-]+")
 _LABEL = re.compile(r"[\s#*_`@\[(-]{0,12}+([^:：\n]{1,100}+)[:：](?:[*_]{1,3}+(?=\s|$))?")
 
@@ -49,7 +50,7 @@ def labelled(speaker: str, text: str, names: Collection[str]) -> str:
 
 def without_label(text: str, names: Collection[str]) -> str:
     """`text` less a name in front, which a model copies from the turns that it is shown. `names` are folded."""
-    label = _label_on(text, names)
+    label = _label_on(text, [*names, _ASSISTANT] if USER in names else names)
     return text[label.end() :].lstrip() if label else text
 
 
