@@ -55,7 +55,9 @@ triage = Agent("triage", MODEL, instructions=greeting, description="Greets custo
 refunds = Agent(
     "refunds",
     MODEL,
-    instructions="You give refunds. Look up the order first, and never refund more than it cost. Say how much you paid.",
+    instructions=(
+        "You give refunds. Look up the order first, and never refund more than it cost. Say how much you paid."
+    ),
     tools=[list_orders, refund],
 )
 repairs = Agent(
