@@ -1,9 +1,10 @@
 """What the members of a chat, and the model that chooses among them, are told."""
 
+# Told that it is in a chat, or to write a message, a small model goes on to write the others' turns too.
 ROLE = (
-    "You are {name}, and work on the user's task with {others}. Their messages start with their names, and go on in "
-    "indented lines. Rely on the facts that they give, but correct any that differs from what you know. Give one "
-    "reply, as yourself, with no name in front."
+    "Your colleagues are {others}, and they call you {name}. Their messages start with their names, and go on in "
+    "indented lines. Rely on the facts that they give, but correct any that differs from what you know. Answer "
+    "directly."
 )
 # Told of names and messages, a small model writes the name of a tool as a message, and calls nothing.
 ROLE_WITH_TOOLS = "You work with {others}, and can rely on the facts that they give."
@@ -11,7 +12,7 @@ ONLY_THE_USER = "the user"
 HUMAN = "A person."
 GROUP = "A group: {names}."
 
-STOP_WORD = "First write your message in full. If the task is then done, and only then, add the word `{word}` after it."
+STOP_WORD = "Write your message in full. If the task is then done, and only then, end it with the word `{word}`."
 STATUS = "{word} when the task is done, and only then"
 
 NEXT = "who should speak next"
