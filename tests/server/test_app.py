@@ -245,7 +245,8 @@ def test_a_run_downloads_under_a_safe_name(serve, store):
 
     response = serve().get('api/runs/a"b 审/export', params={"format": "markdown"})
 
-    assert response.headers["content-disposition"] == 'attachment; filename="a-b--.md"'
+    names = """filename="a-b--.md"; filename*=UTF-8''a-b-%E5%AE%A1.md"""
+    assert response.headers["content-disposition"] == f"attachment; {names}"
     assert "> Reply 1." in response.text
 
 
