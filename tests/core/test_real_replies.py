@@ -34,6 +34,7 @@ def voted(reply):
             "VOTE: agree, because it is the only one that provides iron.",
             "because it is the only one that provides iron.",
         ),
+        ("VOTE: agree. The prices provided by a are right.", "The prices provided by a are right."),
         ("Brill is the cheapest, so VOTE: agree.", "Brill is the cheapest."),
     ],
 )
@@ -61,6 +62,7 @@ def test_a_vote_is_read_wherever_it_has_a_line_of_its_own(reply, message):
         "VOTE: agree, because it is quick, but the price must fall.",
         "VOTE: agree, since it is quick. It should be cheaper.",
         "VOTE: agree, providing it is cheap",
+        "VOTE: agree. It is good provided costs stay low.",
         "I don't want to quarrel, so I won't VOTE: agree",
         "VOTE: agree, but only on Mondays\nOtherwise not.",
         "VOTE: agree. Mais seulement lundi.",

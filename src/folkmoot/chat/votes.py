@@ -12,7 +12,8 @@ _VOTES = {
     "propose": ("propose", "proposal", "proposed", "i propose", "revise", "revised"),
 }
 _CONDITION = re.compile(
-    r"\?|\b(but|however|though|although|yet|while|whereas|if|unless|once|until|provided|providing|assum\w+"
+    r"\?|\b(but|however|though|although|yet|while|whereas|if|unless|once|until|providing|assum\w+"
+    r"|provided(?![.,]| (?:by|in|above|is|are|was|were)\b)"  # but not as in "the figures provided by Ann"
     r"|long as|subject to|pending|condition\w*|except\w*|apart|reservations?|caveats?|disagree|object\w*|propose)\b",
     re.IGNORECASE,
 )
