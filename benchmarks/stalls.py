@@ -25,6 +25,7 @@ class Sample(BaseModel):
     members: dict[str, str]  # each one's instructions
     turns: list[str] = []  # in the members' order, round after round
     loops: bool | None = None
+    is_held_out: bool = True  # the condition was not tuned on it
 
 
 def read(path):
@@ -64,10 +65,12 @@ def stopped(samples, condition, *, loops):
 
 
 def table(samples):
-    lines = ["| Condition | Loops that it ended | Sound chats that it ended |", "| --- | ---: | ---: |"]
+    lines = ["| Condition | Chats | Loops that it ended | Sound chats that it ended |", "| --- | --- | ---: | ---: |"]
     for title, condition in CONDITIONS.items():
-        cells = ["{} of {}".format(*stopped(samples, condition, loops=loops)) for loops in (True, False)]
-        lines.append(f"| {title} | {' | '.join(cells)} |")
+        for name, is_held_out in [("Tuning", False), ("Held out", True)]:
+            chats = [sample for sample in samples if sample.is_held_out == is_held_out]
+            cells = ["{} of {}".format(*stopped(chats, condition, loops=loops)) for loops in (True, False)]
+            lines.append(f"| {title} | {name} | {' | '.join(cells)} |")
     return "\n".join(lines)
 
 

@@ -59,6 +59,7 @@ class Says(Condition):
         briefing.stop_word = self.word
         if not knows:
             briefing.notes.append(wording.STOP_WORD.format(word=self.word))
+            briefing.reminder = wording.STOP_WORD_REMINDER.format(word=self.word)
 
     def decide(self, state: ChatState, pick: Pick, stated: Stated, said: Said) -> None:
         if any(find_word(f"{stated.reply}\n{stated.nomination}", self.word)):

@@ -86,6 +86,7 @@ class Nominate(Auto):
             return
         others = [name for name in followers if name != member.name]
         briefing.notes.append(wording.COLLEAGUES.format(roster=state.group.roster(others[:_MOST_DESCRIBED])))
+        briefing.reminder = wording.NEXT_REMINDER
         options = tuple(others)  # offered its own name, a small model never lets go
         if word := briefing.stop_word:  # asked for two endings, a small model gives only the name
             briefing.notes = [note for note in briefing.notes if note != wording.STOP_WORD.format(word=word)]

@@ -82,6 +82,10 @@ class TurnTaker:
         has_tools = briefing.tools or (isinstance(member, Agent) and member.tools)
         role = wording.ROLE_WITH_TOOLS if has_tools else wording.ROLE
         briefing.role = role.format(name=member.name, others=", ".join(others) or wording.ONLY_THE_USER)
+        # Told only at the top how to end, a small model starts with the ending. Told to answer first, it calls no tool.
+        can_only_write = isinstance(member, Agent) and not has_tools and member.schema == {"type": "string"}
+        if can_only_write and not briefing.cue:
+            briefing.cue = briefing.reminder
         return briefing
 
     def _read(self, turn: Turn, speech: Speech) -> Outcome:

@@ -13,10 +13,12 @@ HUMAN = "A person."
 GROUP = "A group: {names}."
 
 STOP_WORD = "Write your message in full. If the task is then done, and only then, end it with the word `{word}`."
+STOP_WORD_REMINDER = "(First give your answer. Then, if the task is done, end with `{word}`.)"
 STATUS = "{word} when the task is done, and only then"
 
 NEXT = "who should speak next"
 NEXT_OR_STOP = "{word} if your message completes the task, and otherwise who should speak next"
+NEXT_REMINDER = "(First give your answer, from what you know. Then end with the `NEXT:` line.)"
 COLLEAGUES = "Who can speak after you:\n{roster}"
 SELECTOR = (
     "You chair a group chat. Choose who can supply what its task needs next. Work that uses facts comes after those "
