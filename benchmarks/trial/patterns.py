@@ -28,6 +28,9 @@ def _answered(run, task, endings=("",)):
     for word in task.expected:
         if not any(is_correct(output, word + ending, exact=False) for ending in endings):
             yield f'the answer lacks "{word}"'
+    for word in task.unwanted:
+        if is_correct(output, word, exact=False):
+            yield f'the answer holds "{word}"'
 
 
 def _acted(actors, needed):

@@ -13,6 +13,7 @@ class Task:
     expected: tuple[str, ...] = ()  # words and numbers that the answer must hold
     needs: tuple[str, ...] = ()  # the members or tools that must act
     fields: dict[str, object] = field(default_factory=dict)  # of a typed answer
+    unwanted: tuple[str, ...] = ()  # wrong answers, which may mention the right one in passing
 
 
 def _slogan(business, word):
@@ -28,8 +29,8 @@ def _ask(text, need, *expected):
     return Task(text, expected, (need,))
 
 
-def _pick(text, answer):
-    return Task(text, (answer,))
+def _pick(text, answer, *unwanted):
+    return Task(text, (answer,), unwanted=unwanted)
 
 
 def _booking(text, guest, people, outdoors):
@@ -61,7 +62,7 @@ TUNING = {
     "choices": [
         _pick("Agree on a lunch for a vegan guest: steak, lentils or salmon.", "lentils"),
         _pick("Agree on how to get from Paris to New York by tomorrow: train, bicycle or plane.", "plane"),
-        _pick("Agree on a day to meet. Monday and Friday are taken, and Tuesday is free.", "Tuesday"),
+        _pick("Agree on a day to meet. Monday and Friday are taken, and Tuesday is free.", "Tuesday", "Wednesday"),
         _pick("Agree on the cheapest supplier: Arno at $40, Brill at $25 or Cato at $60.", "Brill"),
         _pick("Agree on what to take for a walk in the rain: sunglasses, an umbrella or a fan.", "umbrella"),
     ],

@@ -120,3 +120,10 @@ def test_a_stopped_trial_carries_on_and_publishes_only_what_was_run(tmp_path, sc
     assert "No idea." in next(tmp_path.rglob("typed-2.json")).read_text()  # what it had said before the stop
     assert page.read_text().count("| Typed output | 1 of 5 | not run |") == 1
     assert "| Supervisor | not run | not run |" in page.read_text()
+
+
+async def test_a_wrong_choice_that_mentions_the_right_one_is_wrong(tmp_path):
+    pattern, task = PATTERNS["vote"], TUNING["choices"][2]
+    model = ScriptedModel(["Wednesday, as Tuesday is too soon.", "VOTE: agree", "VOTE: agree"])
+    kept = await record(pattern.team(model, task), task.text, tmp_path / "run.db")
+    assert list(pattern.judge(kept, task)) == ['the answer holds "Wednesday"']

@@ -12,9 +12,15 @@ _VOTES = {
     "propose": ("propose", "proposal", "proposed", "i propose", "revise", "revised"),
 }
 _CONDITION = re.compile(
-    r"\?|\b(but|however|though|although|yet|while|whereas|if|unless|once|until|providing|assum\w+"
+    r"\?|\b(but|however|though|although|yet|while|whereas|if|unless|once|until|assum\w+"
     r"|provided(?![.,]| (?:by|in|above|is|are|was|were)\b)"  # but not as in "the figures provided by Ann"
     r"|long as|subject to|pending|condition\w*|except\w*|apart|reservations?|caveats?|disagree|object\w*|propose)\b",
+    re.IGNORECASE,
+)
+# "Providing" sets a condition if it opens the remark or a clause follows, but not in "It is best, providing iron".
+_PROVIDING_THAT = re.compile(
+    r"^\W*providing|\bproviding (that|i|we|you|he|she|it|they|there|the|this|every\w+|all|no\w*)\b"
+    r"|\bproviding\b[^.,;]{,80}\b(is|are|has|have|do|does|can|will|(stay|remain|get|hold|agree|approve|sign)s?)\b",
     re.IGNORECASE,
 )
 _DOUBT = re.compile(
@@ -25,6 +31,12 @@ _DOUBT = re.compile(
 )
 # In "Tuesday is best, as it's not booked", the "not" is part of a reason to agree.
 _REASON = re.compile(r"\b(because|since|due to|as (?=it\b|they\b|there\b))[^.!;]*", re.IGNORECASE)
+# To deny a fault, as in "no objections" or "it doesn't clash", is no doubt.
+_NO_FAULT = re.compile(
+    r"\b(no|not|without|do(es)?n['’]t) (any )?"
+    r"(conflict|clash|problem|issue|objection|concern|doubt|reservation|error|mistake|flaw|drawback)(s|ing)?\b",
+    re.IGNORECASE,
+)
 # We know hedges in English only, so a remark must show that it is in English.
 _PLAIN_ENGLISH = re.compile(
     r"\b(the|this|that|it|are|would|will|because|since|good|great|best|perfect|excellent|sounds?)\b", re.IGNORECASE
@@ -54,5 +66,6 @@ def _read_line(line: str) -> tuple[str | None, str]:
 
 
 def _may_hedge(remark: str) -> bool:
-    is_hedged = _CONDITION.search(remark) or _DOUBT.search(_REASON.sub("", remark))
-    return bool(is_hedged) or not _PLAIN_ENGLISH.search(remark)
+    rest, denied_faults = _NO_FAULT.subn("", remark)
+    is_hedged = _CONDITION.search(rest) or _PROVIDING_THAT.search(rest) or _DOUBT.search(_REASON.sub("", rest))
+    return bool(is_hedged) or not (denied_faults or _PLAIN_ENGLISH.search(remark))

@@ -45,8 +45,8 @@ TAKE_OVER_WITH_TOOLS = (
 VOTE = "agree if you back the current proposal, object if you don't, or propose if you give a different one"
 PROPOSAL = (
     "(The current proposal, by {speaker}: {text})\n"
-    "(Is it right? First give your reason. Then end with `VOTE: agree`, `VOTE: object`, or `VOTE: propose` if you "
-    "give a different answer.)"
+    "(Is it right? First give your reason. Then end with just one of `VOTE: agree`, `VOTE: object`, or "
+    "`VOTE: propose` if you give a different answer.)"
 )
 NO_PROPOSAL = "(Give your answer to the task, and your reason.)"
 

@@ -40,8 +40,6 @@ def contents(store):
 @every_backend
 def test_a_store_opens_whole_and_reading_changes_nothing(version, backend, kept_store):
     store = kept_store(version, backend)
-    if version == 2:  # it was kept before the table of totals, which such a store gets when it is first opened
-        folkmoot.list_runs(store=store)
     before = contents(store)
 
     assert_all_open(kept.expected(version, backend), store)
