@@ -14,7 +14,8 @@ _VOTES = {
 _CONDITION = re.compile(
     r"\?|\b(but|however|though|although|yet|while|whereas|if|unless|once|until|assum\w+"
     r"|provided(?![.,]| (?:by|in|above|is|are|was|were)\b)"  # but not as in "the figures provided by Ann"
-    r"|long as|subject to|pending|condition\w*|except\w*|apart|reservations?|caveats?|disagree|object\w*|propose)\b",
+    r"|conditional\w*|(on|under|with) (\w+ )?conditions?|conditions?(?=:| (?:is|are) that| appl)"  # not "wet ones"
+    r"|long as|subject to|pending|except\w*|apart|reservations?|caveats?|disagree|object\w*|propose)\b",
     re.IGNORECASE,
 )
 # "Providing" sets a condition if it opens the remark or a clause follows, but not in "It is best, providing iron".
@@ -24,13 +25,13 @@ _PROVIDING_THAT = re.compile(
     re.IGNORECASE,
 )
 _DOUBT = re.compile(
-    r"n['’]t\b|\b(still|only|when|after|before|without|no|not|never|nor|cannot|partly|partial\w*|part|mostly|largely"
-    r"|principle|reluctant\w*|tentative\w*|maybe|perhaps|might|could|should|must|needs?|concerns?|doubts?|changes?"
-    r"|instead|rather|prefer|suggest)\b",
+    r"n['’]t\b|\b(still|(?<!the )only|when|after|before|without|no|not|never|nor|cannot|partly|partial\w*|part"
+    r"|mostly|largely|principle|reluctant\w*|tentative\w*|maybe|perhaps|might|could|should|must|needs?|concerns?"
+    r"|doubts?|changes?|instead|rather|prefer|(i|we|would|['’]d)( also| do)? suggest)\b",
     re.IGNORECASE,
 )
 # In "Tuesday is best, as it's not booked", the "not" is part of a reason to agree.
-_REASON = re.compile(r"\b(because|since|due to|as (?=it\b|they\b|there\b))[^.!;]*", re.IGNORECASE)
+_REASON = re.compile(r"\b(because|since|due to|unlike|as (?=it\b|they\b|there\b))[^.!;]*", re.IGNORECASE)
 # To deny a fault, as in "no objections" or "it doesn't clash", is no doubt.
 _NO_FAULT = re.compile(
     r"\b(no|not|without|do(es)?n['’]t) (any )?"
@@ -39,7 +40,9 @@ _NO_FAULT = re.compile(
 )
 # We know hedges in English only, so a remark must show that it is in English.
 _PLAIN_ENGLISH = re.compile(
-    r"\b(the|this|that|it|are|would|will|because|since|good|great|best|perfect|excellent|sounds?)\b", re.IGNORECASE
+    r"\b(the|this|that|it|and|are|would|will|because|since|good|great|best|right|suitable|choice|perfect|excellent"
+    r"|sounds?)\b",
+    re.IGNORECASE,
 )
 _BREAK = re.compile(r"[.,:;!(。，！–—]| - ")
 _MARKS = " \t\"'<>[]()*_`.!。！"
