@@ -9,7 +9,7 @@ from itertools import pairwise
 _MOST_REMEMBERED = 24  # turns
 _STEM = 5  # letters, so that "confirm" and "confirmation" are one word in most languages
 _SHORTEST_WORD = 4  # shorter ones are mostly grammar
-_NEW_SHARE = 0.7  # of a turn's words, which it must pass to add something
+_NEW_SHARE = 0.6  # of a turn's words, which it must pass to add something
 _MANY_WORDS = 10  # so many new ones add something, however long the turn
 _SHORTEST_DRAFT = 20  # words
 _KEPT_SHARE = 0.7  # of a draft's pairs of words, for the next to be a revision of it
