@@ -32,7 +32,8 @@ from folkmoot.usage import Usage
 TURNS, RUNS = (200, 2000), (1000, 10_000)
 
 # Gives the time of the frame after the element appears, and how long the request for it took.
-WHEN_DRAWN = """([selector, request]) => new Promise((done) => {
+WHEN_DRAWN = """([selector, request]) => new Promise((done, fail) => {
+  setTimeout(() => fail(new Error(`No ${selector}, or no request for ${request}, within a minute.`)), 60_000);
   const look = () => requestAnimationFrame(document.querySelector(selector) ? report : look);
   const report = () => done({
     page: performance.now(),
@@ -111,12 +112,12 @@ def opening_times(repeats):
             for turns in TURNS:
                 addresses = iter([f"{url}#/runs/{turns}-{copy}" for copy in range(repeats + 1)])
                 trials[f"A run of {turns:,} turns"] = partial(
-                    opened, page, addresses, f"[data-fork='{turns}']", "viewer/run"
+                    opened, page, addresses, f"[data-fork='{turns}']", "viewer/run?"
                 )
             for address, count in zip((few_url, many_url), RUNS, strict=True):
                 addresses = iter([f"{address}#/"] * (repeats + 1))
                 trials[f"A list of {count:,} runs"] = partial(
-                    opened, page, addresses, "#run-list li:nth-child(50)", "api/runs"
+                    opened, page, addresses, "#run-list li:nth-child(50)", "viewer/runs"
                 )
             alternate(trials, 1)  # so that no trial pays for the server's first imports
             return alternate(trials, repeats)
