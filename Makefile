@@ -15,9 +15,9 @@ BIOME := .venv/biome-$(BIOME_VERSION)/node_modules/@biomejs/biome/bin/biome
 demo: .venv/.local
 	$(BIN)/folkmoot run examples/demo.yaml
 
-# make test ARGS="tests/local -k schema" runs a part. Three processes keep two cores busy, as many tests wait on servers.
+# make test ARGS="tests/local -k schema" runs a part.
 test: .venv/.dev .venv/.frameworks .venv/.ag-ui
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/.dev $(BIOME)
 	$(BIN)/ruff check
