@@ -320,6 +320,20 @@ def test_a_mounted_viewer_asks_for_its_token_and_then_follows_runs(page, store):
         assert page.evaluate("document.cookie") == ""
 
 
+def test_a_row_keeps_the_focus_when_a_late_search_redraws_it(serve, page):
+    client = serve(pair(turns=1))
+    client.start("Pears")
+    open_run(page, client, "nope")
+    row = page.locator("#run-list a")
+    row.focus()
+
+    page.locator("#search").evaluate(
+        "box => { box.value = 'pear'; box.dispatchEvent(new Event('input', { bubbles: true })); }"
+    )
+
+    expect(page.locator("#run-list a[href$='search=pear']")).to_be_focused()
+
+
 def test_runs_are_searched_and_opened_by_keyboard(serve, page):
     client = serve(pair(turns=1))
     for task in ("Apples", "Pears", "Plums"):

@@ -40,9 +40,11 @@ export function showRows(list, rows) {
   });
   while (list.children.length > rows.length) list.lastElementChild.remove();
   if (focused) {
-    $$("a", list)
-      .find((link) => link.hash === focused)
-      ?.focus({ preventScroll: true });
+    // A link's query follows the filters, which may have changed since it took the focus.
+    const pathOf = (hash) => hash.split("?")[0];
+    const links = $$("a", list);
+    const same = links.find((link) => link.hash === focused);
+    (same ?? links.find((link) => pathOf(link.hash) === pathOf(focused)))?.focus({ preventScroll: true });
   }
 }
 
