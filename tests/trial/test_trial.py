@@ -27,11 +27,11 @@ def pick(name):
 
 @pytest.fixture
 def run(tmp_path):
-    """Runs the first task of a pattern, on a model that gives these replies."""
+    """Runs a task of a pattern, by default the first, on a model that gives these replies."""
 
-    async def run(name, replies):
+    async def run(name, replies, task_index=0):
         pattern = PATTERNS[name]
-        task, model = TUNING[pattern.tasks][0], ScriptedModel(replies)
+        task, model = TUNING[pattern.tasks][task_index], ScriptedModel(replies)
         kept = await record(pattern.team(model, task), task.text, tmp_path / "run.db")
         assert not model.remaining
         return kept, list(pattern.judge(kept, task))
@@ -122,8 +122,6 @@ def test_a_stopped_trial_carries_on_and_publishes_only_what_was_run(tmp_path, sc
     assert "| Supervisor | not run | not run |" in page.read_text()
 
 
-async def test_a_wrong_choice_that_mentions_the_right_one_is_wrong(tmp_path):
-    pattern, task = PATTERNS["vote"], TUNING["choices"][2]
-    model = ScriptedModel(["Wednesday, as Tuesday is too soon.", "VOTE: agree", "VOTE: agree"])
-    kept = await record(pattern.team(model, task), task.text, tmp_path / "run.db")
-    assert list(pattern.judge(kept, task)) == ['the answer holds "Wednesday"']
+async def test_a_wrong_choice_that_mentions_the_right_one_is_wrong(run):
+    _, faults = await run("vote", ["Wednesday, as Tuesday is too soon.", "VOTE: agree", "VOTE: agree"], task_index=2)
+    assert faults == ['the answer holds "Wednesday"']

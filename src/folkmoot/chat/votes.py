@@ -14,7 +14,8 @@ _VOTES = {
 _CONDITION = re.compile(
     r"\?|\b(but|however|though|although|yet|while|whereas|if|unless|once|until|assum\w+"
     r"|provided(?![.,]| (?:by|in|above|is|are|was|were)\b)"  # but not as in "the figures provided by Ann"
-    r"|conditional\w*|(on|under|with) (\w+ )?conditions?|conditions?(?=:| (?:is|are) that| appl)"  # not "wet ones"
+    r"|conditional\w*|(on|under|with) (\w+ )?conditions?"  # but not as in "it suits wet conditions"
+    r"|conditions?(?=:| (?:is|are) that| appl)"
     r"|long as|subject to|pending|except\w*|apart|reservations?|caveats?|disagree|object\w*|propose)\b",
     re.IGNORECASE,
 )
