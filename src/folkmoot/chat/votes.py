@@ -11,34 +11,43 @@ _VOTES = {
     "object": ("object", "objection", "objects", "i object", "disagree", "i disagree", "no"),
     "propose": ("propose", "proposal", "proposed", "i propose", "revise", "revised"),
 }
+# A hedge read as agreement ends a chat wrongly, while agreement read as a hedge only costs a turn. So these words count
+# in any sense. To let a harmless use through, add its phrase to `_HARMLESS`, and leave the word here.
 _CONDITION = re.compile(
-    r"\?|\b(but|however|though|although|yet|while|whereas|if|unless|once|until|assum\w+"
-    r"|provided(?![.,]| (?:by|in|above|is|are|was|were)\b)"  # but not as in "the figures provided by Ann"
-    r"|conditional\w*|(on|under|with) (\w+ )?conditions?"  # but not as in "it suits wet conditions"
-    r"|conditions?(?=:| (?:is|are) that| appl)"
-    r"|long as|subject to|pending|except\w*|apart|reservations?|caveats?|disagree|object\w*|propose)\b",
+    r"\?|\b(but|however|though|although|yet|while|whereas|if|unless|once|until|provided|providing|assum\w+|long as"
+    r"|subject to|pending|depend(s|ing|ent)?|contingent|permitting|barring|condition\w*|except\w*|apart|reservations?"
+    r"|caveats?|disagree|object\w*|propose)\b",
     re.IGNORECASE,
 )
-# "Providing" sets a condition if it opens the remark or a clause follows, but not in "It is best, providing iron".
-_PROVIDING_THAT = re.compile(
-    r"^\W*providing|\bproviding (that|i|we|you|he|she|it|they|there|the|this|every\w+|all|no\w*)\b"
-    r"|\bproviding\b[^.,;]{,80}\b(is|are|has|have|do|does|can|will|(stay|remain|get|hold|agree|approve|sign)s?)\b",
-    re.IGNORECASE,
-)
+_FAULT = r"(conflict|clash|problem|issue|objection|concern|doubt|reservation|error|mistake|flaw|drawback|downside|snag)"
 _DOUBT = re.compile(
-    r"n['’]t\b|\b(still|(?<!the )only|when|after|before|without|no|not|never|nor|cannot|partly|partial\w*|part"
-    r"|mostly|largely|principle|reluctant\w*|tentative\w*|maybe|perhaps|might|could|should|must|needs?|concerns?"
-    r"|doubts?|changes?|instead|rather|prefer|(i|we|would|['’]d)( also| do)? suggest)\b",
+    r"n['’]t\b|\b(still|only|when|after|before|without|no|not|never|nor|cannot|partly|partial\w*|part|mostly|largely"
+    r"|principle|reluctant\w*|tentative\w*|maybe|perhaps|might|could|should|must|needs?|changes?|instead|rather|prefer"
+    rf"|suggest|unsure|uncertain|unconvinced|worr\w+|{_FAULT}(e?s)?)\b",
     re.IGNORECASE,
 )
-# In "Tuesday is best, as it's not booked", the "not" is part of a reason to agree.
-_REASON = re.compile(r"\b(because|since|due to|unlike|as (?=it\b|they\b|there\b))[^.!;]*", re.IGNORECASE)
-# To deny a fault, as in "no objections" or "it doesn't clash", is no doubt.
-_NO_FAULT = re.compile(
-    r"\b(no|not|without|do(es)?n['’]t) (any )?"
-    r"(conflict|clash|problem|issue|objection|concern|doubt|reservation|error|mistake|flaw|drawback)(s|ing)?\b",
+# In "Tuesday is best, as it's not booked", the "not" is part of a reason to agree. The voter's own view never is.
+_REASON = re.compile(r"\b(because|since|due to|as (?=it\b|they\b|there\b))((?!\b(i|we|my)\b)[^.,!;])*", re.IGNORECASE)
+_DENIED_FAULT = re.compile(rf"\b(no|not|without|do(es)?n['’]t) (any )?{_FAULT}(e?s|ing)?\b", re.IGNORECASE)
+_CLAUSE_END = r"(?=[.!;]|$)"
+_HARMLESS = re.compile(
+    "|".join(
+        [
+            _DENIED_FAULT.pattern,
+            r"\bthe (\w+ provided (by|above|earlier)|provided)\b",  # the figures provided by Ann
+            rf"\bthe \w+ provided{_CLAUSE_END}",
+            # One noun is too little for a clause, as "providing costs fall" is.
+            rf", providing (an? |the )?(necessary |essential |good )?\w+( (of|for|from) (the )?\w+)?{_CLAUSE_END}",
+            r"\b(weather|wet|dry|cold|hot|road|market|working) conditions\b",
+            r"\bit(['’]s| is) the only\b",
+            r"\bthe only (?=(\w+ ){,2}(option|choice)\b)",
+            rf"\bas \w+( and \w+)? suggest{_CLAUSE_END}",
+        ]
+    ),
     re.IGNORECASE,
 )
+# In "unlike a fan, which is not", the "not" counts against another option.
+_CONTRAST = re.compile(r"\b(unlike [\w ]{1,60}),? which (is|are|do|does)( not|n['’]t)", re.IGNORECASE)
 # We know hedges in English only, so a remark must show that it is in English.
 _PLAIN_ENGLISH = re.compile(
     r"\b(the|this|that|it|and|are|would|will|because|since|good|great|best|right|suitable|choice|perfect|excellent"
@@ -70,6 +79,11 @@ def _read_line(line: str) -> tuple[str | None, str]:
 
 
 def _may_hedge(remark: str) -> bool:
-    rest, denied_faults = _NO_FAULT.subn("", remark)
-    is_hedged = _CONDITION.search(rest) or _PROVIDING_THAT.search(rest) or _DOUBT.search(_REASON.sub("", rest))
-    return bool(is_hedged) or not (denied_faults or _PLAIN_ENGLISH.search(remark))
+    sets_a_condition = _CONDITION.search(_without_harmless_phrases(remark))
+    voices_a_doubt = _DOUBT.search(_without_harmless_phrases(_REASON.sub(" ", remark)))
+    is_in_english = _PLAIN_ENGLISH.search(remark) or _DENIED_FAULT.search(remark)
+    return bool(sets_a_condition or voices_a_doubt) or not is_in_english
+
+
+def _without_harmless_phrases(remark: str) -> str:
+    return _HARMLESS.sub(" ", _CONTRAST.sub(r"\1", remark))
