@@ -16,6 +16,7 @@ from folkmoot.agent.tools import Delegation, ToolLike, as_tool
 from folkmoot.agent.window import Overflow
 from folkmoot.errors import ConfigError, RunFailed, require_count, suggest
 from folkmoot.events import Said, parent_of
+from folkmoot.members.member import TEXT_SCHEMA
 from folkmoot.members.tool import Tool, Toolset, ToolsetFailed
 from folkmoot.members.turn import Speech, Turn
 from folkmoot.members.view import ConversationState, View
@@ -135,7 +136,7 @@ class Agent(Conversational[T]):
 
     @property
     def schema(self) -> dict[str, Any] | None:
-        return self._output.schema() if self._output else {"type": "string"}
+        return self._output.schema() if self._output else dict(TEXT_SCHEMA)
 
     @property
     def answers_in_text(self) -> bool:

@@ -15,7 +15,7 @@ from folkmoot.chat.state import ChatState, Heard, Pick, Stated
 from folkmoot.errors import ConfigError, suggest
 from folkmoot.events import Said
 from folkmoot.members.labels import one_line
-from folkmoot.members.member import Member
+from folkmoot.members.member import TEXT_SCHEMA, Member
 from folkmoot.members.turn import Aside, Briefing
 from folkmoot.messages import Message, clip
 from folkmoot.prompts import chat as wording
@@ -32,7 +32,7 @@ def _fields(schema: dict[str, Any] | None) -> list[str] | None:
     """The names of a message's fields, or None if we can't tell."""
     if schema and "properties" in schema:
         return list(schema["properties"])
-    return [] if schema == {"type": "string"} else None
+    return [] if schema == TEXT_SCHEMA else None
 
 
 @dataclass(eq=False)

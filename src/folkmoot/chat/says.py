@@ -12,7 +12,7 @@ from folkmoot.chat.rules import Condition
 from folkmoot.chat.state import ChatState, Heard, Pick, Stated
 from folkmoot.chat.transitions import member_name
 from folkmoot.events import Said
-from folkmoot.members.member import Member
+from folkmoot.members.member import TEXT_SCHEMA, Member
 from folkmoot.members.turn import Aside, Briefing
 from folkmoot.prompts import chat as wording
 from folkmoot.result import Stop
@@ -52,7 +52,7 @@ class Says(Condition):
         may_say = is_named or (knows and only is None)
         if not may_say:
             return
-        if schema and schema != {"type": "string"}:  # JSON leaves no room for a closing word
+        if schema and schema != TEXT_SCHEMA:  # JSON leaves no room for a closing word
             if self.word not in json.dumps(schema, ensure_ascii=False):
                 briefing.asides.append(Aside("STATUS", wording.STATUS.format(word=self.word), ("continue", self.word)))
             return

@@ -15,7 +15,7 @@ from folkmoot.chat.state import ChatState, Heard, Pick, Stated
 from folkmoot.chat.votes import read_vote
 from folkmoot.events import Asked, Said
 from folkmoot.members.human import Human
-from folkmoot.members.member import Member
+from folkmoot.members.member import TEXT_SCHEMA, Member
 from folkmoot.members.turn import Briefing, Speech, Turn
 from folkmoot.messages import Message
 from folkmoot.prompts import chat as wording
@@ -83,7 +83,7 @@ class TurnTaker:
         role = wording.ROLE_WITH_TOOLS if has_tools else wording.ROLE
         briefing.role = role.format(name=member.name, others=", ".join(others) or wording.ONLY_THE_USER)
         # Told only at the top how to end, a small model starts with the ending. Told to answer first, it calls no tool.
-        can_only_write = isinstance(member, Agent) and not has_tools and member.schema == {"type": "string"}
+        can_only_write = isinstance(member, Agent) and not has_tools and member.schema == TEXT_SCHEMA
         if can_only_write and not briefing.cue:
             briefing.cue = briefing.reminder
         return briefing

@@ -15,6 +15,9 @@ from folkmoot.models import Model
 from folkmoot.run.scope import Scope
 from folkmoot.values import as_text
 
+# The schema of a member that has no output type.
+TEXT_SCHEMA: dict[str, Any] = {"type": "string"}
+
 
 class Member(ABC):
     """Someone who can take a turn.

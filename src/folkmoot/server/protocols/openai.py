@@ -26,6 +26,7 @@ from pydantic import BaseModel, Field
 
 from folkmoot.errors import ConfigError, FolkmootError
 from folkmoot.events import Answered, CallStarted, ToolStarted
+from folkmoot.members.member import TEXT_SCHEMA
 from folkmoot.messages import USER, Content, content
 from folkmoot.server.bodies import attachment_from_url, read_body, salt_for
 from folkmoot.server.errors import openai_error, protocol_status
@@ -155,7 +156,7 @@ def _check(body: _Request, team: Team) -> None:
     if body.messages[-1].role != "user":
         raise ConfigError("The last message must be the user's. It is the team's task.")
     wants_json = body.response_format is not None and body.response_format.type != "text"
-    if wants_json and getattr(team.runnable, "schema", None) == {"type": "string"}:
+    if wants_json and getattr(team.runnable, "schema", None) == TEXT_SCHEMA:
         raise ConfigError(
             f'"{body.model}" answers in text. Leave out response_format, or give the team an output type.'
         )
