@@ -11,7 +11,7 @@ from benchmarks.trial import teams
 from folkmoot.cli.grading import is_correct
 
 # What belongs to the running of a team, and must never reach its answer.
-_MACHINERY = re.compile(r'\b(TERMINATE|APPROVED|NEXT:|VOTE:|hand_off_to|tool_call)|"arguments"')
+_MACHINERY = re.compile(r'\b(TERMINATE|APPROVED|NEXT:|VOTE:|hand_off_to|tool_call)|"arguments"|\[unknown]')
 _A_DAY = re.compile(r"days?\b|tomorrow|week|\bdate\b", re.IGNORECASE)
 
 

@@ -67,6 +67,7 @@ def test_a_vote_is_read_wherever_it_has_a_line_of_its_own(reply, message):
         "VOTE: agree. It isn't the best, though.",
         "VOTE: agree (with the caveat that it is slow)",
         "VOTE: agree if it is cheap",
+        "If it is cheap, VOTE: agree",
         "VOTE: agree, because it is quick, but the price must fall.",
         "VOTE: agree, since it is quick. It should be cheaper.",
         "VOTE: agree, providing it is cheap",
@@ -230,6 +231,38 @@ def test_the_selector_is_told_who_has_not_spoken():
     first, second = (request.items[0].text for request in selector.requests)
     assert "not spoken" not in first
     assert "These have not spoken yet: stock, writer." in second
+
+
+def told_to_leave_gaps(members):
+    return [one.name for one in members for request in one.model.requests if "[unknown]" in request.items[-1].text]
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [
+        ({}, ["stock"]),
+        ({"max_turns": 1}, []),
+        ({"answer_by": "stock"}, []),
+        ({"until": stop.says("DONE", by="stock")}, []),
+        ({"opening": "parallel"}, []),
+    ],
+)
+def test_only_a_first_speaker_whose_work_others_finish_may_leave_gaps(options, told):
+    members = [agent("stock", "12."), agent("pricing", "$24.")]
+    selector = ScriptedModel([{"next": "stock"}, {"next": "pricing"}])
+
+    Chat(members, speaker=speakers.auto(selector), **{"max_turns": 2} | options).run_sync("Go.")
+
+    assert told_to_leave_gaps(members) == told
+
+
+def test_a_supervisor_s_first_member_may_leave_gaps():
+    members = [agent("stock", "12."), agent("pricing", "$24.")]
+    boss = ScriptedModel([decision("stock"), decision("pricing"), decision(done=True, answer="12, at $24.")])
+
+    Chat(members, speaker=speakers.supervisor(boss)).run_sync("Go.")
+
+    assert told_to_leave_gaps(members) == ["stock"]
 
 
 def test_only_a_member_that_was_just_handed_the_user_is_told_to_take_over():

@@ -39,6 +39,10 @@ class Auto(Speaker):
     def models(self, group: Group) -> Sequence[Model]:
         return [self.model or group.first_model]
 
+    def brief(self, state: ChatState, member: Member, briefing: Briefing) -> None:
+        if state.may_leave_gaps(member.name, briefing):
+            briefing.reminder = wording.LEAVE_GAPS
+
     async def choose(self, state: ChatState, scope: Scope, candidates: list[str]) -> list[Pick]:
         question = wording.SELECTOR_QUESTION.format(candidates=", ".join(candidates))
         prompt, recorded_calls = _prompt(state, candidates, question), len(calls_in(scope))

@@ -26,7 +26,7 @@ from folkmoot.members.recorded import calls_in
 from folkmoot.members.turn import Briefing
 from folkmoot.messages import Message, clip
 from folkmoot.models import Item, Model
-from folkmoot.prompts import agent as agent_wording, supervisor as wording
+from folkmoot.prompts import agent as agent_wording, chat as chat_wording, supervisor as wording
 from folkmoot.result import Stop
 from folkmoot.run.scope import Scope
 
@@ -85,6 +85,8 @@ class Supervisor(Speaker):
 
     def brief(self, state: ChatState, member: Member, briefing: Briefing) -> None:
         briefing.notes.append(wording.MEMBER.format(supervisor=SUPERVISOR))
+        if state.may_leave_gaps(member.name, briefing):
+            briefing.reminder = chat_wording.LEAVE_GAPS
 
     async def choose(self, state: ChatState, scope: Scope, candidates: list[str]) -> list[Pick] | Stop:
         ledger: _Ledger = state.learnt[self]

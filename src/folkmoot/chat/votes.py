@@ -14,9 +14,9 @@ _VOTES = {
 # A hedge read as agreement ends a chat wrongly, while agreement read as a hedge only costs a turn. So these words count
 # in any sense. To let a harmless use through, add its phrase to `_HARMLESS`, and leave the word here.
 _CONDITION = re.compile(
-    r"\?|\b(but|however|though|although|yet|while|whereas|if|unless|once|until|provided|providing|assum\w+|long as"
-    r"|subject to|pending|depend(s|ing|ent)?|contingent|permitting|barring|condition\w*|except\w*|apart|reservations?"
-    r"|caveats?|disagree|object\w*|propose)\b",
+    r"\?|\b(but|however|though|although|yet|while|whereas|if|unless|once|until|provided|providing|assum\w+"
+    r"|(long|soon) as|subject to|pending|depend(s|ing|ent)?|contingent|permitting|barring|condition\w*|except\w*|apart"
+    r"|reservations?|caveats?|disagree|object\w*|propose)\b",
     re.IGNORECASE,
 )
 _FAULT = r"(conflict|clash|problem|issue|objection|concern|doubt|reservation|error|mistake|flaw|drawback|downside|snag)"
@@ -34,11 +34,12 @@ _HARMLESS = re.compile(
     "|".join(
         [
             _DENIED_FAULT.pattern,
+            rf"\b(avoid|minimi[sz]|prevent|reduc|solv)(e?s|ing) (\w+ )?{_FAULT}(e?s)?\b",
             r"\bthe (\w+ provided (by|above|earlier)|provided)\b",  # the figures provided by Ann
             rf"\bthe \w+ provided{_CLAUSE_END}",
             # One noun is too little for a clause, as "providing costs fall" is.
             rf", providing (an? |the )?(necessary |essential |good )?\w+( (of|for|from) (the )?\w+)?{_CLAUSE_END}",
-            r"\b(weather|wet|dry|cold|hot|road|market|working) conditions\b",
+            r"\b(weather|wet|dry|cold|hot|road|market|working|given|stated) conditions\b",
             r"\bit(['’]s| is) the only\b",
             r"\bthe only (?=(\w+ ){,2}(option|choice)\b)",
             rf"\bas \w+( and \w+)? suggest{_CLAUSE_END}",

@@ -37,7 +37,7 @@ class Briefing:
         role: Who the member is there. It follows the member's own instructions.
         notes: More instructions, which a nested chat passes on to its own members.
         cue: What follows the messages.
-        reminder: How to end the message. It is the cue of an agent that can only write, if there is no other.
+        reminder: How to write the message. It is the cue of an agent that can only write, if there is no other.
         tools: The chat's own.
         asides: What the chat wants to be told beside the message.
         stop_word: The one that it may end the chat with, in plain text.

@@ -8,6 +8,8 @@ ROLE = (
 )
 # Told of names and messages, a small model writes the name of a tool as a message, and calls nothing.
 ROLE_WITH_TOOLS = "You work with {others}, and can rely on the facts that they give."
+# Told not to guess, a small model still makes up a colleague's fact. It needs something to write in the gap.
+LEAVE_GAPS = "(Give your answer. If it needs a fact or figure that you don't have, write [unknown] in its place.)"
 ONLY_THE_USER = "the user"
 HUMAN = "A person."
 GROUP = "A group: {names}."
@@ -25,7 +27,7 @@ SELECTOR = (
     "facts have been given.\n{roster}"
 )
 SELECTOR_TASK = "Task"
-SELECTOR_UNHEARD = "These have not spoken yet: {names}. "
+SELECTOR_UNHEARD = "These have not spoken yet: {names}. If a fact is still missing, choose the one who knows it. "
 SELECTOR_QUESTION = 'Who should speak next? Reply {{"next": NAME}} in JSON, with one of: {candidates}.'
 SELECTOR_AGAIN = "That does not name exactly one candidate. {question}"
 
@@ -43,10 +45,11 @@ TAKE_OVER_WITH_TOOLS = (
 )
 
 VOTE = "agree if you back the current proposal, object if you don't, or propose if you give a different one"
+# Without opening words, a small model votes first and adds its reason to that line, where it can read as a hedge.
 PROPOSAL = (
     "(The current proposal, by {speaker}: {text})\n"
-    "(Is it right? First give your reason. Then end with just one of `VOTE: agree`, `VOTE: object`, or "
-    "`VOTE: propose` if you give a different answer.)"
+    '(Is it right? Start with "I think", and give your reason, in the language of the task. Then end with just one of '
+    "`VOTE: agree`, `VOTE: object`, or `VOTE: propose` if you give a different answer.)"
 )
 NO_PROPOSAL = "(Give your answer to the task, and your reason.)"
 
