@@ -243,6 +243,7 @@ def told_to_leave_gaps(members):
         ({}, ["stock"]),
         ({"max_turns": 1}, []),
         ({"answer_by": "stock"}, []),
+        ({"transitions": {"pricing": ["stock"]}}, []),
         ({"until": stop.says("DONE", by="stock")}, []),
         ({"opening": "parallel"}, []),
     ],

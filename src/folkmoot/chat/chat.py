@@ -143,6 +143,7 @@ class Chat(Conversational[T], Group):
         self.memory = memory if memory is None or isinstance(memory, Memory) else Memory(memory)
         self.max_depth = max_depth
         self.hooks = as_hooks(hooks, self.name)
+        # The speaker policy comes last, as it fits its part of a briefing to what the conditions have put there.
         self.rules: list[Rule] = [
             *filter(None, [self.memory]),
             *(until.parts() if until is not None else ()),

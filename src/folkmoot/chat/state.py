@@ -122,10 +122,11 @@ class ChatState:
     def may_leave_gaps(self, name: str, briefing: Briefing) -> bool:
         """Whether `name` opens the work, for colleagues to finish. Later speakers would only copy the gaps."""
         group = self.group
-        speaks_first = not self.answers and group.opening == "in_turn"
-        others_follow = group.turn_limit > 1 and len(group.drafters) > 1
-        gives_the_answer = name == group.answer_by or bool(briefing.stop_word)
-        return speaks_first and others_follow and not gives_the_answer
+        opens_the_work = not self.answers and group.opening == "in_turn"
+        gives_the_answer = name == group.answer_by or bool(briefing.stop_word) or group.turn_limit == 1
+        if gives_the_answer or not opens_the_work:
+            return False
+        return any(other != name and group.members[other].has_a_say for other in group.transitions.followers(name))
 
     def enter(self, message: Message) -> None:
         """Add to the transcript a message that could be the output."""

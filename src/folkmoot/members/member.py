@@ -15,7 +15,7 @@ from folkmoot.models import Model
 from folkmoot.run.scope import Scope
 from folkmoot.values import as_text
 
-# The schema of a member that has no output type.
+# The schema of an agent that has no output type.
 TEXT_SCHEMA: dict[str, Any] = {"type": "string"}
 
 
