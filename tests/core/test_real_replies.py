@@ -105,6 +105,18 @@ def test_a_nomination_may_come_first_and_prose_is_no_nomination():
     assert (order(result), result.messages[1].text) == (["a", "c"], "Next: preheat the oven.\nThen bake.")
 
 
+@pytest.mark.parametrize(
+    ("reply", "output"),
+    [
+        ("It is $19. (Task completed. TERMINATE)", "It is $19. (Task completed.)"),
+        ("“It is $19. TERMINATE”", "“It is $19.”"),
+        ("It is $19 (with tax). (TERMINATE)", "It is $19 (with tax)."),
+    ],
+)
+def test_taking_off_a_stop_word_leaves_brackets_paired(reply, output):
+    assert Chat([agent("a", reply), agent("b")], until=stop.says("TERMINATE")).run_sync("Go.").output == output
+
+
 def test_under_nominate_the_stop_word_is_one_choice_for_the_closing_line():
     writer = agent("writer", "We have 37 kettles.\n\nNEXT: TERMINATE")
     chat = Chat([writer, agent("stock")], speaker="nominate", until=stop.says("TERMINATE", by="writer"))

@@ -20,6 +20,7 @@ from folkmoot.run.scope import Scope
 
 _OPENING_MARKS = "*_`\"'“[(「"
 _CLOSING_MARKS = "*_`\"'”])」.!。！:：,"
+_BRACKETS = {"(": ")", "[": "]", "“": "”", "「": "」"}
 
 
 @dataclass
@@ -99,7 +100,14 @@ def without_word(text: str, word: str) -> str:
     if spans := list(find_word(text, word)):
         (start, end), (last_start, last_end) = spans[0], spans[-1]
         if not text[last_end:].strip(marks):
-            return text[:last_start].rstrip(_OPENING_MARKS).rstrip()
+            before = text[:last_start].rstrip(_OPENING_MARKS).rstrip()
+            return before + _closing_of(before, text[last_end:])
         if not text[:start].strip(marks):
             return text[end:].lstrip(_CLOSING_MARKS).lstrip()
     return text
+
+
+def _closing_of(kept: str, dropped: str) -> str:
+    """The brackets in `dropped` that close what `kept` has opened, as in "(All done. TERMINATE)"."""
+    still_open = {closing for opening, closing in _BRACKETS.items() if kept.count(opening) > kept.count(closing)}
+    return "".join(mark for mark in dropped if mark in still_open)
