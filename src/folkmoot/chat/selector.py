@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from folkmoot.agent.window import consult
+from folkmoot.chat.gaps import ask_for_gaps
 from folkmoot.chat.group import Group
 from folkmoot.chat.names import named_in
 from folkmoot.chat.rules import Speaker
@@ -40,8 +41,7 @@ class Auto(Speaker):
         return [self.model or group.first_model]
 
     def brief(self, state: ChatState, member: Member, briefing: Briefing) -> None:
-        if state.may_leave_gaps(member.name, briefing):
-            briefing.reminder = wording.LEAVE_GAPS
+        ask_for_gaps(state, member.name, briefing)
 
     async def choose(self, state: ChatState, scope: Scope, candidates: list[str]) -> list[Pick]:
         question = wording.SELECTOR_QUESTION.format(candidates=", ".join(candidates))

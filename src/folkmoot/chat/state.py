@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from folkmoot.chat.group import Group
 from folkmoot.events import Said
 from folkmoot.members.member import Member
-from folkmoot.members.turn import Briefing
 from folkmoot.members.view import ConversationState
 from folkmoot.messages import Message
 from folkmoot.result import Result
@@ -118,15 +117,6 @@ class ChatState:
         latest = (message.speaker for message in islice(reversed(self.messages), since_task))
         start = next((order.index(name) + 1 for name in latest if name in self.group.members), 0)
         return next(name for name in order[start:] + order[:start] if name in allowed)
-
-    def may_leave_gaps(self, name: str, briefing: Briefing) -> bool:
-        """Whether `name` opens the work, for colleagues to finish. Later speakers would only copy the gaps."""
-        group = self.group
-        opens_the_work = not self.answers and group.opening == "in_turn"
-        gives_the_answer = name == group.answer_by or bool(briefing.stop_word) or group.turn_limit == 1
-        if gives_the_answer or not opens_the_work:
-            return False
-        return any(other != name and group.members[other].has_a_say for other in group.transitions.followers(name))
 
     def enter(self, message: Message) -> None:
         """Add to the transcript a message that could be the output."""

@@ -11,6 +11,7 @@ from folkmoot.agent.output import Output
 from folkmoot.agent.reading import answer_of
 from folkmoot.agent.window import consult
 from folkmoot.chat import format_1
+from folkmoot.chat.gaps import ask_for_gaps
 from folkmoot.chat.group import Group
 from folkmoot.chat.names import named_in
 from folkmoot.chat.rules import Speaker
@@ -26,7 +27,7 @@ from folkmoot.members.recorded import calls_in
 from folkmoot.members.turn import Briefing
 from folkmoot.messages import Message, clip
 from folkmoot.models import Item, Model
-from folkmoot.prompts import agent as agent_wording, chat as chat_wording, supervisor as wording
+from folkmoot.prompts import agent as agent_wording, supervisor as wording
 from folkmoot.result import Stop
 from folkmoot.run.scope import Scope
 
@@ -85,8 +86,7 @@ class Supervisor(Speaker):
 
     def brief(self, state: ChatState, member: Member, briefing: Briefing) -> None:
         briefing.notes.append(wording.MEMBER.format(supervisor=SUPERVISOR))
-        if state.may_leave_gaps(member.name, briefing):
-            briefing.reminder = chat_wording.LEAVE_GAPS
+        ask_for_gaps(state, member.name, briefing)
 
     async def choose(self, state: ChatState, scope: Scope, candidates: list[str]) -> list[Pick] | Stop:
         ledger: _Ledger = state.learnt[self]
